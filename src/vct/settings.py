@@ -137,6 +137,9 @@ class Settings:
     polish: int = _setting(
         TRANSLATION, 0, "steps that fit the result's texture to the reference's", (0, 2000)
     )
+    spare_faces: float = _setting(
+        TRANSLATION, 0.0, "how far bold strokes are kept off faces that look at the camera", (0, 1)
+    )
 
     def __post_init__(self) -> None:
         for name in DECLARED:

@@ -9,18 +9,16 @@ from functools import lru_cache
 import numpy as np
 import torch
 from PIL import Image
+from skimage.color import rgb2lab
 from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoModelForImageClassification, Dinov2Model
 
 from vct.backbone.devices import choose_device
-from vct.errors import explained, needs_extra
+from vct.errors import explained
 from vct.files.pictures import Picture, PictureSource, read_picture
 from vct.files.tensors import to_pixels, working_size
 from vct.method.finish import luma
-
-with needs_extra("evaluate"):
-    from skimage.color import rgb2lab
 
 STRUCTURE_MODEL, TEXTURE_MODEL = "facebook/dinov2-small", "microsoft/resnet-50"
 SIDE = 512  # pictures are compared at this size, whatever their own

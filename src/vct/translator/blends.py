@@ -6,6 +6,7 @@ from typing import TypeVar
 from torch import Tensor
 
 from vct.files.concepts import Concept
+from vct.files.pictures import Picture
 from vct.method.finish import luma
 from vct.method.palette import blend_palettes
 from vct.method.reference import Reference, read_reference
@@ -25,11 +26,15 @@ def palette_of(blend: Blend) -> Tensor:
 
 
 def wanted_texture(machine: Machine, blend: Blend, settings: Settings) -> Texture:
-    critic, textures = machine.critic(settings), []
-    for picture, share in _shares(blend, lambda c: c.references):
+    critic, pictures = machine.critic(settings), _shares(blend, lambda c: c.references)
+
+    def read(picture: Picture) -> Texture:
         pixels, opacity = (x.to(critic.device) for x in planes(picture, machine.layout, settings))
-        textures.append((texture_of(critic(luma(pixels)), opacity), share))
-    return mixed(textures)
+        return texture_of(critic(luma(pixels)), opacity)
+
+    side = reference_side(machine.layout, settings)
+    key = [(picture.digest, share) for picture, share in pictures], side, settings.dtype
+    return machine.keep("texture", key, lambda: mixed([(read(p), s) for p, s in pictures]))
 
 
 def target_of(machine: Machine, blend: Blend, settings: Settings, progress: OnProgress) -> Target:

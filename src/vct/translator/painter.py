@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from vct.errors import FlaggedError
 from vct.files.enlarging import enlarge
 from vct.files.tensors import to_image, to_pixels, to_plane, working_size
-from vct.method import finish, fusion, palette, polish, tiles
+from vct.method import faces, finish, fusion, palette, polish, tiles
 from vct.method.target import Target
 from vct.progress import OnProgress
 from vct.settings import Settings
@@ -41,6 +41,9 @@ def paint(
         parts = tiles.cut(size[1], size[0], machine.layout.resolution)
         shown = with_canvas(progress, result)
         polish.polish(critic, result, pixels, free, wanted, parts, settings, shown)
+    if settings.spare_faces:
+        found = machine.keep("faces", (content.digest, size), lambda: faces.find_faces(original))
+        result = faces.spared(result, pixels, settings.spare_faces * found)
 
     # The palette is taken back out here, so that one inversion serves every strength.
     result += (1 if settings.keep_colors else max(1 - settings.pull, 0)) * (original - pixels)
