@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 
 import vct
-from benchmarks.inputs import held_out
+from benchmarks.held_out import held_out
 from benchmarks.timing import quietly, table
 from vct.files.pictures import read_picture
 from vct.method import learning, samples

@@ -1,6 +1,7 @@
 """The program that trains mini, on a few small pictures."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 from safetensors.torch import load_file
@@ -8,9 +9,16 @@ from safetensors.torch import load_file
 import vct
 from tests.conftest import PAINTING, PHOTO, QUICK, SHARED, small
 from training import data, distil, train
+from training.designs import DESIGNS
 from vct.backbone import critic
 
-TINY = "--steps 4 --copy-from 2 --widths 8 8 16 --batch-pixels 8192 --codec-pairs 8 --device cpu"
+TINY = "--steps 4 --copy-from 2 --batch-pixels 8192 --codec-pairs 8 --device cpu"
+
+
+@pytest.fixture(autouse=True)
+def tiny_designs(monkeypatch):
+    for name, design in DESIGNS.items():
+        monkeypatch.setitem(DESIGNS, name, replace(design, widths=(8, 8, 16)))
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +46,13 @@ def test_a_resumed_run_is_the_same_run_and_its_model_translates(pictures, tmp_pa
     start = ["--start-from", str(tmp_path / "whole/model"), "--rate=0", "--seed=1"]
     assert trained(pictures, tmp_path / "further", *start).model == whole.model
     assert whole.translate(small(PHOTO), PAINTING, **QUICK).image.size == (96, 80)
+
+
+def test_each_design_trains_another_model(pictures, tmp_path):
+    names = [name for name in DESIGNS if name != "narrow"]
+    steps = "--steps=6", "--copy-from=6"
+    models = [trained(pictures, tmp_path / n, f"--design={n}", *steps).model for n in names]
+    assert len({model.fingerprint for model in models}) == len(names)
 
 
 def test_distilling_lowers_the_error_and_writes_a_critic(pictures, tmp_path, capsys):

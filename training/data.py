@@ -1,7 +1,9 @@
 """Training crops: paintings, photographs, and photographs under procedural styles."""
 
+import copy
 import json
 import random
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +11,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from training.designs import Design
+from training.networks import WORDS
 from vct.evaluation import KINDS
 from vct.evaluation.procedural import ProceduralStyle
 
 HELD_OUT = json.loads(Path(__file__).with_name("held_out.json").read_text())
 SHORT_SIDES = (320, 448, 608, 800)
-SHARES = {"painting": 0.58, "photo": 0.22, "pattern": 0.20}
 PATTERNS = (*KINDS, "dabs", "dabs")
 
 
@@ -31,7 +34,8 @@ def picture_files(folder: Path, split: str, kind: str) -> list[Path]:
 class Crops:
     """Draws pairs of nearby crops that share a style."""
 
-    def __init__(self, folder: Path, split: str) -> None:
+    def __init__(self, folder: Path, split: str, shares: Sequence[float] = Design.shares) -> None:
+        self.shares = shares
         self.paintings = [_pyramid(f) for f in picture_files(folder, split, "paintings")]
         self.photos = [_pyramid(f) for f in picture_files(folder, split, "photos")]
         # Smooth, dark canvases teach little about brushwork: weigh paintings by their detail.
@@ -39,9 +43,15 @@ class Crops:
 
     def batch(self, rng: random.Random, pairs: int, size: int) -> tuple[Tensor, list[str]]:
         """Pixels [2·pairs, 3, size, size] in [−1, 1], and the word for each crop's kind."""
-        words = rng.choices(list(SHARES), list(SHARES.values()), k=pairs)
+        words = rng.choices(WORDS, self.shares, k=pairs)
         rgb = torch.cat([self._pair(rng, word, size) for word in words])
         return 2 * rgb - 1, [word for word in words for _ in range(2)]
+
+    def one_painting(self, rng: random.Random) -> "Crops":
+        """These crops, with all the paintings' share given to one of them."""
+        narrowed = copy.copy(self)
+        narrowed.paintings, narrowed.weights = rng.choices(self.paintings, self.weights), [1]
+        return narrowed
 
     def photographs(self, rng: random.Random, pairs: int, size: int) -> Tensor:
         return (

@@ -7,20 +7,21 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
+from training.designs import Design
 from vct.backbone.patch_codec import PatchCodec
 from vct.backbone.text import TextEncoder
 
-PATCH, CHANNELS, CONTEXT, MOST_TOKENS = 4, 24, 64, 7
+CONTEXT, MOST_TOKENS = 64, 7
 WORDS = ("painting", "photo", "pattern")
 
 
-def make_unet(widths: tuple[int, ...]) -> UNet2DConditionModel:
+def make_unet(design: Design) -> UNet2DConditionModel:
     """Attention at the coarsest level, and in the decoder at the next, where it costs most."""
     return UNet2DConditionModel(
-        sample_size=512 // PATCH,
-        in_channels=CHANNELS,
-        out_channels=CHANNELS,
-        block_out_channels=widths,
+        sample_size=512 // design.patch,
+        in_channels=design.channels,
+        out_channels=design.channels,
+        block_out_channels=design.widths,
         layers_per_block=1,
         down_block_types=("DownBlock2D", "DownBlock2D", "CrossAttnDownBlock2D"),
         up_block_types=("CrossAttnUpBlock2D", "CrossAttnUpBlock2D", "UpBlock2D"),
@@ -73,13 +74,13 @@ def make_text_encoder() -> TextEncoder:
 
 
 @torch.no_grad()
-def fit_codec(pixels: Tensor) -> PatchCodec:
+def fit_codec(pixels: Tensor, patch: int, channels: int) -> PatchCodec:
     """Principal components of patches, half whitened, and the least-squares way back."""
-    codec = PatchCodec(PATCH, CHANNELS).requires_grad_(False)
-    patches = F.pixel_unshuffle(pixels, PATCH).permute(0, 2, 3, 1).flatten(0, 2)
+    codec = PatchCodec(patch, channels).requires_grad_(False)
+    patches = F.pixel_unshuffle(pixels, patch).permute(0, 2, 3, 1).flatten(0, 2)
     variances, components = torch.linalg.eigh(patches.T.cov())
-    basis = (components * variances**-0.25).T.flip(0)[:CHANNELS]
-    codec.analysis.weight.copy_(basis.view(CHANNELS, 3, PATCH, PATCH))
+    basis = (components * variances**-0.25).T.flip(0)[:channels]
+    codec.analysis.weight.copy_(basis.view(channels, 3, patch, patch))
     codec.analysis.state_dict()["bias"].copy_(-basis @ patches.mean(0))
 
     # The noise teaches the decoder to forgive a generated latent's small errors.
@@ -88,7 +89,7 @@ def fit_codec(pixels: Tensor) -> PatchCodec:
     around = F.pad(F.unfold(z, 3).transpose(1, 2).flatten(0, 1), (0, 1), value=1).double()
     solution = torch.linalg.solve(around.T @ around, around.T @ patches.double())
     codec.synthesis.load_state_dict(
-        {"weight": solution[:-1].T.reshape(-1, CHANNELS, 3, 3), "bias": solution[-1]}
+        {"weight": solution[:-1].T.reshape(-1, channels, 3, 3), "bias": solution[-1]}
     )
     return codec
 
@@ -96,13 +97,13 @@ def fit_codec(pixels: Tensor) -> PatchCodec:
 class StyleEncoder(nn.Module):
     """Sums a crop up as token vectors, which makes the space of tokens continuous."""
 
-    def __init__(self) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
         self.features = nn.Sequential(
-            nn.Conv2d(CHANNELS, 64, 3, stride=2), nn.SiLU(), nn.Conv2d(64, 96, 3), nn.SiLU()
+            nn.Conv2d(channels, 64, 3, stride=2), nn.SiLU(), nn.Conv2d(64, 96, 3), nn.SiLU()
         )
         self.head = nn.Sequential(
-            nn.Linear(2 * (96 + CHANNELS), 192), nn.SiLU(), nn.Linear(192, MOST_TOKENS * CONTEXT)
+            nn.Linear(2 * (96 + channels), 192), nn.SiLU(), nn.Linear(192, MOST_TOKENS * CONTEXT)
         )
 
     def forward(self, z: Tensor) -> Tensor:

@@ -14,10 +14,10 @@ from torch import Tensor, nn
 
 from training.collage import paste
 from training.data import Crops
+from training.designs import DESIGNS
 from training.optimiser import Optimiser
 from training.trainee import Trainee
 
-CROP_SIZES = (64, 96, 96, 64, 96, 128, 96, 192)
 COPYING_SIZES = ((128, 64), (128, 96), (160, 96), (128, 64), (192, 128))  # reference, collage
 
 
@@ -25,7 +25,7 @@ def denoising(
     model: Trainee, crops: Crops, rng: random.Random, size: int, pixels: int
 ) -> tuple[Tensor, ...]:
     batch, words = crops.batch(rng, max(pixels // (2 * size**2), 1), size)
-    return (model.denoising_loss(batch.to(model.unet.device), words, rng),)
+    return model.denoising_loss(batch.to(model.unet.device), words, rng)
 
 
 def copying(
@@ -38,22 +38,24 @@ def copying(
 
 
 @torch.no_grad()
-def report(model: Trainee, crops: Crops, pixels: int) -> str:
+def report(model: Trainee, crops: Crops, pixels: int, copies: bool) -> str:
     """The losses on the same tuning crops and noise each time."""
     rng = random.Random(0)
     torch.manual_seed(0)
     alone = torch.tensor([denoising(model, crops, rng, 128, pixels * 4 // 3) for _ in range(4)])
-    aided = torch.tensor([copying(model, crops, rng, (128, 96), pixels) for _ in range(4)])
-    return "denoising {:.4f}, copying {:.4f}, pointing {:.4f}".format(
-        *alone.mean(0), *aided.mean(0)
-    )
+    text = "denoising {:.4f}, texture {:.4f}".format(*alone.mean(0))
+    if copies:
+        aided = torch.tensor([copying(model, crops, rng, (128, 96), pixels) for _ in range(4)])
+        text += "; copying {:.4f}, texture {:.4f}, pointing {:.4f}".format(*aided.mean(0))
+    return text
 
 
 def train(args: argparse.Namespace) -> None:
-    crops, tuning = Crops(args.pictures, "training"), Crops(args.pictures, "tuning")
+    design = DESIGNS[args.design]
+    crops, tuning = Crops(args.pictures, "training", design.shares), Crops(args.pictures, "tuning")
     torch.manual_seed(args.seed)
     sample, _ = crops.batch(random.Random(args.seed), args.codec_pairs, 64)
-    model = Trainee(tuple(args.widths), sample).to(args.device)
+    model = Trainee(design, sample).to(args.device)
     if args.start_from:
         model.start_from(args.start_from)
     average = copy.deepcopy(model).requires_grad_(False)
@@ -68,6 +70,7 @@ def train(args: argparse.Namespace) -> None:
         for part, state in zip(stateful, states, strict=True):
             part.load_state_dict(state)
 
+    anchors = [weight.detach().clone() for weight in model.unet.parameters()]
     for step in range(done + 1, min(args.steps, args.stop_at or args.steps) + 1):
         started = time.process_time()
         rng = random.Random(f"{args.seed} {step}")  # so that a resumed run is the same run
@@ -76,11 +79,17 @@ def train(args: argparse.Namespace) -> None:
             losses = copying(model, crops, rng, COPYING_SIZES[step % 5], args.batch_pixels)
         else:
             turn = step if step <= args.copy_from else step // 2
-            losses = denoising(model, crops, rng, CROP_SIZES[turn % 8], args.batch_pixels)
+            source, size = crops, design.crops[turn % len(design.crops)]
+            if design.episode:
+                source = crops.one_painting(random.Random((step - 1) // design.episode))
+            losses = denoising(model, source, rng, size, args.batch_pixels)
         torch.stack(losses).sum().backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0, error_if_nonfinite=True)
         optimiser.step(args.rate, step, args.steps)
         model.zero_grad()
+        if design.episode and step % design.episode == 0:
+            for anchor, weight in zip(anchors, model.unet.parameters(), strict=True):
+                weight.detach().copy_(anchor.lerp_(weight.detach(), 0.5))
         if step % 4 == 0:
             for mean, weight in zip(average.parameters(), model.parameters(), strict=True):
                 mean.lerp_(weight.detach(), max(0.02, 4 / (4 + step / 10)))
@@ -90,7 +99,7 @@ def train(args: argparse.Namespace) -> None:
             torch.save((step, seconds, [p.state_dict() for p in stateful]), args.run / "partial")
             (args.run / "partial").replace(checkpoint)
             average.export(args.run / "model")
-            held_out = report(average, tuning, args.batch_pixels)
+            held_out = report(average, tuning, args.batch_pixels, step > args.copy_from)
             print(f"step {step}, {seconds / 60:.1f} core-minutes: {held_out}", flush=True)
 
 
@@ -102,11 +111,11 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--steps", type=int, default=5000)
     parser.add_argument("--stop-at", type=int, help="pause after this step")
     parser.add_argument("--copy-from", type=int, default=1250, help="step that copying starts at")
-    parser.add_argument("--widths", type=int, nargs=3, default=[96, 128, 192])
+    parser.add_argument("--design", choices=DESIGNS, default="plain")
     parser.add_argument("--batch-pixels", type=int, default=32 * 96**2)
     parser.add_argument("--codec-pairs", type=int, default=600)
     parser.add_argument("--rate", type=float, default=2e-3)
-    parser.add_argument("--save-every", type=int, default=250)
+    parser.add_argument("--save-every", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     train(parser.parse_args(argv))

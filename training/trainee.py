@@ -8,30 +8,36 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from training import networks
 from training.collage import Collages
+from training.designs import Design
+from training.texture import texture_gap
 from vct.backbone.attention import Call, opened, plain
+from vct.backbone.critic import load_critic
 from vct.backbone.text import TextEncoder
 
 TOKEN_COUNTS = (1, 2, 3, 3, 3, 3, 5, 7)
 POINTING_WEIGHT = 0.02
+TEXTURE_UNTIL = 700  # the timestep that translating starts from
 STYLE_ENCODER = "style_encoder.safetensors"
 
 
 class Trainee(nn.Module):
-    def __init__(self, widths: tuple[int, ...], sample: Tensor) -> None:
+    def __init__(self, design: Design, sample: Tensor) -> None:
         super().__init__()
+        self.design, self.critic = design, load_critic(torch.device("cpu"), torch.bfloat16)
         self.text: TextEncoder = networks.make_text_encoder()
         self.text_encoder = self.text.model
-        self.codec = networks.fit_codec(sample)
-        self.style = networks.StyleEncoder()
+        self.codec = networks.fit_codec(sample, design.patch, design.channels)
+        self.style = networks.StyleEncoder(design.channels)
         self.scheduler = networks.make_scheduler()
-        self.unet = networks.make_unet(widths)
+        self.unet = networks.make_unet(design)
         nn.init.zeros_(self.unet.conv_out.weight)
 
-    def denoising_loss(self, pixels: Tensor, words: list[str], rng: random.Random) -> Tensor:
+    def denoising_loss(
+        self, pixels: Tensor, words: list[str], rng: random.Random
+    ) -> tuple[Tensor, ...]:
         """Denoise crops, given the style of the pair's other crop, or the kind's word, or ∅."""
         z, n = self.codec.encode(pixels), rng.choice(TOKEN_COUNTS)
         styles = self.style(z)[torch.arange(len(z)) ^ 1, :n]
@@ -42,14 +48,14 @@ class Trainee(nn.Module):
         # ∅ is what inverts the content, so it sees photographs most.
         empty = [rng.random() < (0.55 if word == "photo" else 0.08) for word in words]
         with opened(self.unet):
-            return self._v_loss(z, self._context(torch.stack(vectors), empty))
+            return self._losses(z, self._context(torch.stack(vectors), empty), empty)
 
     def copying_loss(
         self, references: Tensor, collages: Collages, rng: random.Random
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, ...]:
         """Denoise collages while attending to the clean references that they were cut from.
 
-        The second loss is for looking at the right place, which a small model is slow to discover.
+        The last loss is for looking at the right place, which a small model is slow to discover.
         """
         clean, device = self.codec.encode(references), references.device
         styles = self.style(clean)[collages.reference, : rng.choice(TOKEN_COUNTS)]
@@ -74,21 +80,30 @@ class Trainee(nn.Module):
             with attention.following(remember), torch.autocast(device.type, torch.bfloat16):
                 self.unet(clean, 0, self.text.empty().expand(len(clean), -1, -1))
             with attention.following(recall):
-                loss = self._v_loss(self.codec.encode(collages.pixels.to(device)), context)
-        return loss, POINTING_WEIGHT * torch.stack(pointing).mean()
+                z = self.codec.encode(collages.pixels.to(device))
+                losses = self._losses(z, context, [False] * len(z))
+        return *losses, POINTING_WEIGHT * torch.stack(pointing).mean()
 
     def _context(self, vectors: Tensor, empty: list[bool]) -> Tensor:
         chosen = torch.tensor(empty, device=vectors.device)[:, None, None]
         return torch.where(chosen, self.text.empty(), self.text.embed(vectors))
 
-    def _v_loss(self, z: Tensor, context: Tensor) -> Tensor:
+    def _losses(self, z: Tensor, context: Tensor, inverts: list[bool]) -> tuple[Tensor, Tensor]:
+        """The error in v, and in texture. Passes that invert have to stay plain denoisers."""
         noise = torch.randn_like(z)
         # Stratified, and leaning to low noise, where texture is decided.
         u = (torch.randperm(len(z)) + torch.rand(len(z))) / len(z)
         t = (1000 * u**1.4).long().clamp(max=999).to(z.device)
         with torch.autocast(z.device.type, torch.bfloat16):
             v = self.unet(self.scheduler.add_noise(z, noise, t), t, context).sample
-        return F.mse_loss(v.float(), self.scheduler.get_velocity(z, noise, t))
+        error = v.float() - self.scheduler.get_velocity(z, noise, t)
+        judged = (t < TEXTURE_UNTIL) & ~torch.tensor(inverts, device=z.device)
+        if not (self.design.texture and judged.any()):
+            return error.square().mean(), z.new_zeros(())
+        spread = (1 - self.scheduler.alphas_cumprod.to(z)[t]).sqrt().view(-1, 1, 1, 1)
+        ours, theirs = (self.codec.decode(x[judged]) for x in (z - spread * error, z))
+        gap = texture_gap(self.critic, ours, theirs).sum() / len(z)
+        return error.square().mean(), self.design.texture * gap
 
     def start_from(self, folder: Path) -> None:
         """Take over the weights that `export` wrote."""
