@@ -1,21 +1,27 @@
 """`mini` against other methods, on held-out pictures: python -m benchmarks.comparison PICTURES
 
-Pictures are kept in the output folder, so that the same command resumes. Empty it after a change.
+Pictures and scores are kept in the output folder, so that the same command resumes, and several
+processes can each take some `--methods`. Empty it after a change.
 """
 
 import argparse
+import json
+import os
 from collections.abc import Iterator
 from dataclasses import astuple
+from functools import partial
 from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 from matplotlib.figure import Figure
 
 import vct
-from benchmarks.inputs import held_out
+from benchmarks.held_out import held_out
 from benchmarks.rivals import RIVALS, Methods, Options
-from benchmarks.timing import quietly, table
+from benchmarks.timing import quietly, seconds, table
 from vct.files.pictures import read_picture
 from vct.files.results import save_image
 from vct.files.sheets import Cell, draw_sheet
@@ -27,28 +33,28 @@ SCORES = ["structure", "palette", "texture"]
 class Comparison:
     def __init__(self, args: argparse.Namespace, split: str) -> None:
         self.photos, self.paintings = held_out(args.pictures, split, args.size)
-        self.methods, self.scorer = Methods(args.size, args.seconds), vct.Scorer()
+        self.methods, self.scorer = Methods(args.size, args.passes), vct.Scorer()
         self.folder, self.names = args.output / f"{split}-{args.size}", args.methods
 
     def file(self, name: str, changes: Options, pair: tuple[int, int]) -> Path:
+        """The result, with its scores beside it."""
         options = RIVALS[name].chosen | changes
         folder = " ".join([name, *(f"{n}={v}" for n, v in options.items())])
         file = self.folder / folder / "{}-{}.png".format(*pair)
-        if not file.exists():
+        if not file.with_suffix(".json").exists():
             pictures = self.photos[pair[0]], self.paintings[pair[1]]
             save_image(RIVALS[name].draw(self.methods, *pictures, **options), file)
+            scores = astuple(self.scorer(file, *pictures))[:3]
+            file.with_suffix(".json").write_text(json.dumps(scores))
         return file
 
     def scores(self, name: str, points: list[Options], pairs: Pairs) -> np.ndarray:
         """[points, pairs, scores]. A pair's points run together, to share its inversion."""
         found = [
-            [
-                astuple(self.scorer(self.file(name, p, (i, j)), self.photos[i], self.paintings[j]))
-                for p in points
-            ]
-            for i, j in pairs
+            [json.loads(self.file(name, p, pair).with_suffix(".json").read_text()) for p in points]
+            for pair in pairs
         ]
-        return np.array(found)[..., :3].astype(float).swapaxes(0, 1)
+        return np.array(found).swapaxes(0, 1)
 
     def trial_rows(self, pairs: Pairs) -> Iterator[list[object]]:
         for name in self.names:
@@ -56,12 +62,24 @@ class Comparison:
                 for options, scores in zip(trials, self.scores(name, trials, pairs), strict=True):
                     yield [name, options, *_means(scores)]
 
-    def rows(self, pairs: Pairs) -> Iterator[list[object]]:
-        default = self.scores("default", [{}], pairs)[0]
+    def time_rows(self) -> Iterator[list[object]]:
+        """From nothing learned or inverted, once a first pair has warmed the method up."""
         for name in self.names:
-            (scores,) = self.scores(name, [{}], pairs)
-            ahead = (default[:, ::2] < scores[:, ::2]).sum(0)
-            yield [name, *_means(scores), "{} and {} of {}".format(*ahead, len(pairs))]
+            with TemporaryDirectory() as cache, patch.dict(os.environ, VCT_CACHE=cache):
+                draw = partial(RIVALS[name].draw, self.methods, **RIVALS[name].chosen)
+                draw(self.photos[4], self.paintings[1])
+                yield [name, f"{seconds(partial(draw, self.photos[0], self.paintings[0])):.1f}"]
+
+    def make(self, pairs: Pairs) -> None:
+        """Everything, a photograph at a time, so that each is inverted once."""
+        for name, (i, j) in product(self.names, pairs):
+            self.scores(name, [{}, *RIVALS[name].dial * (i == j)], [(i, j)])
+
+    def rows(self, pairs: Pairs) -> Iterator[list[object]]:
+        found = {name: self.scores(name, [{}], pairs)[0] for name in self.names}
+        for name, scores in found.items():
+            ahead = (found[self.names[0]][:, 2] < scores[:, 2]).sum()
+            yield [name, *_means(scores), f"{ahead} of {len(pairs)}"]
 
     def curve_rows(self, pairs: Pairs) -> Iterator[list[object]]:
         figure = Figure((7, 4.4), layout="constrained")
@@ -70,7 +88,8 @@ class Comparison:
             points = [{}, *RIVALS[name].dial]
             scores = self.scores(name, points, pairs)
             order = scores[..., 0].mean(1).argsort()
-            axes.plot(*scores.mean(1)[order, ::2].T, "o-" if len(points) > 1 else "x", label=name)
+            style = "x" if len(points) == 1 else ".--" if name == "instant" else "o-"
+            axes.plot(*scores.mean(1)[order, ::2].T, style, label=name)
             yield from ([name, points[k] or "", *_means(scores[k])] for k in order)
         axes.set(xlabel="structure distance", ylabel="texture distance", xlim=0, ylim=0)
         axes.set_title(f"mini, {len(pairs)} pairs: lower left is better")
@@ -97,20 +116,22 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--methods", nargs="+", choices=RIVALS, default=list(RIVALS))
     parser.add_argument("--size", type=int, default=512)
     parser.add_argument("--count", type=int, default=8, help="photographs, and paintings")
-    parser.add_argument("--seconds", type=float, default=10, help="for each optimisation")
-    parser.add_argument("--all-pairs", action="store_true", help="each photograph by each painting")
+    parser.add_argument("--passes", type=int, default=30, help="for each optimisation; see --time")
+    parser.add_argument("--time", action="store_true", help="time each method on one pair")
     parser.add_argument("--tune", action="store_true", help="run the trials on the tuning half")
     args = parser.parse_args(argv)
     quietly()
-    comparison = Comparison(args, "tuning" if args.tune else "final")
+    comparison = Comparison(args, "tuning" if args.tune or args.time else "final")
     diagonal = [(k, k) for k in range(args.count)]
-    if args.tune:
-        table(["method", "trial", *SCORES], comparison.trial_rows(diagonal[::2]))
-        return
-    table(["method", "dial", *SCORES], comparison.curve_rows(diagonal))
-    comparison.draw(diagonal)
-    pairs = list(product(range(args.count), range(args.count))) if args.all_pairs else diagonal
-    table(["method", *SCORES, "default better in structure, texture"], comparison.rows(pairs))
+    if args.time:
+        table(["method", "seconds"], comparison.time_rows())
+    elif args.tune:
+        table(["method", "trial", *SCORES], comparison.trial_rows(diagonal[::3]))
+    else:
+        comparison.make(pairs := list(product(range(args.count), range(args.count))))
+        table(["method", *SCORES, "the first has the closer texture"], comparison.rows(pairs))
+        table(["method", "dial", *SCORES], comparison.curve_rows(diagonal))
+        comparison.draw(diagonal)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,18 @@
 """A baseline: style transfer by optimising pixels (Gatys, Ecker and Bethge, CVPR 2016)."""
 
+from collections import deque
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchmarks.timing import now
 from training.vgg import Vgg
 from vct.method.finish import luma
+from vct.method.polish import descend
 
 
 class Gatys:
-    """Gram matrices of VGG-16, by L-BFGS from the content, until the time is up."""
+    """Gram matrices of VGG-16, by L-BFGS from the content."""
 
     def __init__(self, dtype: torch.dtype) -> None:
         self.vgg = Vgg(dtype, stages=4)
@@ -19,7 +21,7 @@ class Gatys:
         self,
         content: Tensor,
         reference: Tensor,
-        seconds: float,
+        passes: int,
         hold: float,
         coarse: float = 0,
         grey: bool = False,
@@ -29,34 +31,22 @@ class Gatys:
         start = ours
         if coarse:
             small = F.avg_pool2d(ours, 2)
-            change = (
-                self._fit(small, small, F.avg_pool2d(theirs, 2), coarse * seconds, hold) - small
-            )
+            cheap = round(4 * coarse * passes)
+            change = self._fit(small, small, F.avg_pool2d(theirs, 2), cheap, hold) - small
             start = ours + F.interpolate(change, ours.shape[2:], mode="bicubic")
-        return content + self._fit(start, ours, theirs, (1 - coarse) * seconds, hold) - ours
+        return content + self._fit(start, ours, theirs, round((1 - coarse) * passes), hold) - ours
 
-    @torch.enable_grad()
     def _fit(
-        self, start: Tensor, content: Tensor, reference: Tensor, seconds: float, hold: float
+        self, start: Tensor, content: Tensor, reference: Tensor, passes: int, hold: float
     ) -> Tensor:
-        deadline, x = now() + seconds, start.clone().requires_grad_()
         grams, kept = list(map(_gram, self.vgg(reference))), self.vgg(content)[-1].float()
-        lbfgs = torch.optim.LBFGS([x], 1, 1, history_size=20, tolerance_grad=0, tolerance_change=0)
-        least, best = torch.inf, start
 
-        def loss() -> Tensor:
-            nonlocal least, best
-            features = self.vgg(x)
+        def loss(change: Tensor) -> Tensor:
+            features = self.vgg(start + change)
             style = sum(_misfit(_gram(f), gram) for f, gram in zip(features, grams, strict=True))
-            total = 1e5 * (hold * _misfit(features[-1].float(), kept) + style)
-            x.grad = torch.autograd.grad(total, x)[0].contiguous()
-            if total < least:
-                least, best = total.item(), x.detach().clone()
-            return total.detach()
+            return hold * _misfit(features[-1].float(), kept) + style
 
-        while now() < deadline:
-            lbfgs.step(loss)
-        return best
+        return start + deque(descend(loss, torch.ones(start.shape), passes), 1).pop()
 
 
 def _gram(features: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import torch
@@ -23,8 +24,8 @@ Options = dict[str, Any]
 class Methods:
     """Each method takes a photograph and a painting, both at the working size."""
 
-    def __init__(self, size: int, seconds: float) -> None:
-        self.mini, self.size, self.seconds = vct.load("mini"), size, seconds
+    def __init__(self, size: int, passes: int) -> None:
+        self.mini, self.size, self.passes = vct.load("mini"), size, passes
         self.settings = self.mini.settings()
 
     def ours(self, photo: Image.Image, painting: Image.Image, **options: Any) -> Image.Image:
@@ -58,7 +59,7 @@ class Methods:
 
     def optimised(self, photo: Image.Image, painting: Image.Image, **options: Any) -> Image.Image:
         pixels = _matched(photo, painting), _planes(painting)[0]
-        return to_image(self._gatys(*pixels, self.seconds, **options))
+        return to_image(self._gatys(*pixels, self.passes, **options))
 
     @cached_property
     def _gatys(self) -> Gatys:
@@ -76,40 +77,49 @@ def _matched(photo: Image.Image, painting: Image.Image) -> Tensor:
 @dataclass(frozen=True)
 class Rival:
     draw: Callable[..., Image.Image]
-    chosen: Options = field(default_factory=dict)  # the best of the trials on the tuning pictures
+    chosen: Options = field(default_factory=dict)  # a trial that no other beat in both scores
     dial: list[Options] = field(default_factory=list)  # the curve's other points
     trials: list[Options] = field(default_factory=list)
 
 
-def _along(name: str, *values: float) -> list[Options]:
-    return [{name: value} for value in values]
+def _grid(**values: tuple[object, ...]) -> list[Options]:
+    return [dict(zip(values, point, strict=True)) for point in product(*values.values())]
 
 
+STRENGTHS = _grid(strength=(0.3, 0.5, 1))
 RIVALS = {
     "default": Rival(
-        Methods.ours,
-        {},
-        _along("strength", 0.3, 0.5, 1),
-        [*_along("patches", 0.5), {"guidance": 2}],
+        Methods.ours, {}, STRENGTHS, _grid(guidance=(1, 3), patches=(0, 1), polish=(15, 30))
     ),
-    "instant": Rival(Methods.ours, {"preset": "instant"}),
+    "instant": Rival(
+        Methods.ours,
+        {"preset": "instant"},
+        STRENGTHS,
+        _grid(guidance=(1, 3), patches=(0, 1), polish=(15, 30)),
+    ),
     "colour matching": Rival(Methods.colours),
     "img2img": Rival(
         Methods.img2img,
         {"depth": 0.1, "guidance": 4, "steps": 8},
-        _along("depth", 0.03, 0.4),
-        [{"depth": d, "guidance": w} for d in (0.1, 0.3) for w in (1, 2, 4)],
+        _grid(depth=(0.03, 0.4)),
+        _grid(guidance=(1, 2, 4, 7.5), steps=(4, 12)),
     ),
     "optimisation": Rival(
         Methods.optimised,
-        {"hold": 0.1, "coarse": 0, "grey": True},
-        [{"hold": 1}, {"coarse": 0.3}],
-        [{"grey": g, "coarse": c} for g in (False, True) for c in (0, 0.3)],
+        {"hold": 0.3, "coarse": 0, "grey": True},
+        [{"hold": 2}, *_grid(coarse=(0.3,), hold=(0.3, 0.03))],
+        _grid(grey=(False, True), coarse=(0, 0.3), hold=(0.03, 0.3)),
     ),
+    # Its trials invert directly, in 10 steps: pivotal tuning would start again at each guidance.
     "paper": Rival(
         Methods.ours,
-        {"preset": "paper", "crop": 128, "guidance": 3},
-        _along("self_attention", 0.5),
-        [{"guidance": w, "content_iterations": 0, "steps": 10} for w in (1.5, 3, 7.5)],
+        {"preset": "paper", "crop": 128, "content_iterations": 3, "match_colors": True},
+        _grid(self_attention=(0.5,)),
+        _grid(
+            guidance=(1, 2, 4, 7.5),
+            match_colors=(False, True),
+            content_iterations=(0,),
+            steps=(10,),
+        ),
     ),
 }

@@ -68,7 +68,7 @@ def descend(loss: Callable[[Tensor], Tensor], freedom: Tensor, steps: int) -> It
     for _ in range(steps):
         with torch.enable_grad():
             value = x.numel() * loss(point := freedom * x)
-            (x.grad,) = torch.autograd.grad(value, x)
+            x.grad = torch.autograd.grad(value, x)[0].contiguous()
         if value < least:
             least = value.item()
             yield point.detach()
