@@ -12,9 +12,9 @@ from vct.evaluation.procedural import ProceduralStyle
 from vct.files.sheets import Cell, draw_sheet
 
 FOLDER = Path(__file__).parent.parent / "docs" / "pictures"
-ASTRONAUT, CAT, COFFEE, ROCKET, NIGHT = (
+ASTRONAUT, CAT, COFFEE, HOPPER, ROCKET, NIGHT = (
     EXAMPLES / f"{name}.jpg"
-    for name in ("astronaut", "chelsea", "coffee", "rocket", "starry_night")
+    for name in ("astronaut", "chelsea", "coffee", "hopper", "rocket", "starry_night")
 )
 
 
@@ -44,7 +44,7 @@ def main() -> None:
     )
     strengths = {"strength": (0.4, 0.55, 0.7, 1)}
     save(vct.Sweep(mini, [ASTRONAUT], [NIGHT], strengths).draw().image, "strength")
-    save(vct.Sweep(mini, [CAT, ROCKET], [NIGHT, dabs], cell=480).draw().image, "gallery")
+    save(vct.Sweep(mini, [CAT, HOPPER, ROCKET], [NIGHT, dabs], cell=440).draw().image, "gallery")
 
     blend = [(mini.learn(NIGHT), 1), (mini.learn(dabs), 1)]
     results = {

@@ -100,7 +100,7 @@ RIVALS = {
     "colour matching": Rival(Methods.colours),
     "img2img": Rival(
         Methods.img2img,
-        {"depth": 0.1, "guidance": 4, "steps": 8},
+        {"depth": 0.1, "guidance": 7.5, "steps": 4},
         _grid(depth=(0.03, 0.4)),
         _grid(guidance=(1, 2, 4, 7.5), steps=(4, 12)),
     ),
@@ -113,7 +113,7 @@ RIVALS = {
     # Its trials invert directly, in 10 steps: pivotal tuning would start again at each guidance.
     "paper": Rival(
         Methods.ours,
-        {"preset": "paper", "crop": 128, "content_iterations": 3, "match_colors": True},
+        {"preset": "paper", "crop": 128, "content_iterations": 3},
         _grid(self_attention=(0.5,)),
         _grid(
             guidance=(1, 2, 4, 7.5),

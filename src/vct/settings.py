@@ -158,9 +158,9 @@ class Settings:
     @property
     def for_inversion(self) -> tuple[object, ...]:
         """All that an inversion of the content takes from these settings."""
-        w = self.guidance * self.pull if self.content_iterations else 0
-        kind = self.residuals, self.reuse_passes, self.content_iterations, w
-        return self.size, self.dtype, self.steps, self.depth, *kind
+        tuned = self.content_iterations, self.guidance * self.pull
+        kind = tuned if self.content_iterations else (self.residuals, self.reuse_passes)
+        return self.size, self.dtype, self.steps, self.depth, bool(self.content_iterations), *kind
 
     def of(self, *groups: str) -> dict[str, Any]:
         """The values in these groups, by name."""
