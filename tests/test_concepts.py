@@ -170,3 +170,14 @@ def test_two_runs_share_the_cache(cache):
         one, other = pool.map(lambda t: t.learn(PAINTING, **QUICK).digest, translators)
     (entry,) = cache.iterdir()
     assert one == other == Concept.load(entry).digest
+
+
+def test_models_load_in_many_threads_at_once_and_leave_torch_whole():
+    def load(_):
+        translator = vct.load(THIN, device="cpu")
+        return translator._machine.backbone(translator.settings()).unet.conv_in.weight
+
+    with ThreadPoolExecutor(4) as pool:
+        first, *rest = pool.map(load, range(12))
+    assert all(torch.equal(first, weight) for weight in rest)
+    assert not torch.nn.Linear(1, 1).weight.is_meta

@@ -26,7 +26,7 @@ def pictures(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pictures")
     for kind, source in (("paintings", PAINTING), ("photos", PHOTO)):
         (folder / kind).mkdir()
-        small(source, (256, 200)).save(folder / kind / "a.png")
+        small(source, (288, 260)).save(folder / kind / "a.png")
         shutil.copy(
             folder / kind / "a.png", folder / kind / f"{data.HELD_OUT['tuning'][kind][0]}.png"
         )

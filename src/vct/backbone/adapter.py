@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 import torch
 from torch import Tensor, nn
 
+from vct.backbone.building import BUILDING
 from vct.errors import explained
 
 NAME = "concept"
@@ -23,7 +24,7 @@ def fresh_adapter(unet: nn.Module, rank: int, seed: int) -> Iterator[dict[str, n
     from peft import LoraConfig, LoraModel  # slow to import, and often not needed
 
     config = LoraConfig(r=rank, lora_alpha=rank, target_modules=TARGETS)
-    with torch.random.fork_rng(devices=[]):
+    with BUILDING, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         tuner = LoraModel(unet, config, NAME)
     try:

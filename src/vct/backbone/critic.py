@@ -6,6 +6,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from vct.backbone.building import BUILDING
 from vct.backbone.sources import BUNDLED
 
 WEIGHTS = BUNDLED / "critic" / "model.safetensors"
@@ -37,7 +38,8 @@ class Critic(nn.Module):
 def load_critic(device: torch.device, dtype: torch.dtype) -> Critic:
     with torch.device("meta"):
         critic = Critic()
-    critic.load_state_dict(load_file(WEIGHTS), assign=True)
+    with BUILDING:
+        critic.load_state_dict(load_file(WEIGHTS), assign=True)
     precision = torch.float32 if dtype == torch.float16 else dtype  # its moments would overflow
     critic.to(device, precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
     return critic.requires_grad_(False)

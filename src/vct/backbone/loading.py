@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 import transformers
 
+from vct.backbone.building import BUILDING
 from vct.backbone.decoder import streamline
 from vct.backbone.layout import Layout
 from vct.backbone.loras import fuse_loras
@@ -25,13 +26,15 @@ def load_backbone(layout: Layout, device: torch.device, dtype: torch.dtype) -> B
     else:  # many VAEs overflow in float16, on white backgrounds for one
         precision = torch.float32 if dtype == torch.float16 else dtype
         codec = load_network(layout, "vae", diffusers.AutoencoderKL, precision)
-        streamline(codec.decoder)
+        with BUILDING:
+            streamline(codec.decoder)
     unet = load_network(layout, "unet", diffusers.UNet2DConditionModel, dtype)
     clips = {
         part: load_network(layout, part, getattr(transformers, str(layout.class_name(part))), dtype)
         for part in layout.encoders
     }
-    fuse_loras(layout.loras, unet, clips)
+    with BUILDING:
+        fuse_loras(layout.loras, unet, clips)
     first, *second = (
         TextEncoder(load_tokenizer(layout, part), clip.to(device)) for part, clip in clips.items()
     )
@@ -63,7 +66,7 @@ def load_tokenizer(layout: Layout, encoder: str = "text_encoder") -> transformer
 
 def load_network(layout: Layout, part: str, kind: Any, dtype: torch.dtype) -> Any:
     weights = layout.weights(part)
-    with loading(weights):
+    with BUILDING, loading(weights):
         if layout.checkpoint or (part == "unet" and weights.suffix == ".safetensors"):
             read = _from_checkpoint if layout.checkpoint else _tensor_by_tensor
             network = read(layout, part, kind, dtype)

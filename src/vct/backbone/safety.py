@@ -11,6 +11,7 @@ from PIL import Image
 from torch import nn
 from transformers import CLIPImageProcessorPil
 
+from vct.backbone.building import BUILDING
 from vct.backbone.layout import Layout
 from vct.backbone.loading import load_network, loading
 
@@ -44,7 +45,8 @@ class SafetyChecker:
 
         def read(layer: nn.Module, _inputs: object) -> None:
             source = mapped(next(turns) // LAYERS_A_MAP).get_submodule(names[layer])
-            layer.load_state_dict(source.to(self.dtype).state_dict(), assign=True)
+            with BUILDING:
+                layer.load_state_dict(source.to(self.dtype).state_dict(), assign=True)
             source.to("meta")
 
         def drop(layer: nn.Module, _inputs: object, _output: object) -> None:
