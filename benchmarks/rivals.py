@@ -87,16 +87,10 @@ def _grid(**values: tuple[object, ...]) -> list[Options]:
 
 
 STRENGTHS = _grid(strength=(0.3, 0.5, 1))
+OUR_TRIALS = _grid(guidance=(1, 3), patches=(0, 1), polish=(15, 30))
 RIVALS = {
-    "default": Rival(
-        Methods.ours, {}, STRENGTHS, _grid(guidance=(1, 3), patches=(0, 1), polish=(15, 30))
-    ),
-    "instant": Rival(
-        Methods.ours,
-        {"preset": "instant"},
-        STRENGTHS,
-        _grid(guidance=(1, 3), patches=(0, 1), polish=(15, 30)),
-    ),
+    "default": Rival(Methods.ours, {}, STRENGTHS, OUR_TRIALS),
+    "instant": Rival(Methods.ours, {"preset": "instant"}, STRENGTHS, OUR_TRIALS),
     "colour matching": Rival(Methods.colours),
     "img2img": Rival(
         Methods.img2img,

@@ -21,9 +21,8 @@ def texture_gap(critic: Critic, ours: Tensor, theirs: Tensor) -> Tensor:
 
 
 def _statistics(critic: Critic, pixels: Tensor) -> list[Tensor]:
-    x, found = luma(pixels).to(torch.bfloat16, memory_format=torch.channels_last), []
-    for level in critic.levels[:LEVELS]:
-        x = level(x)
+    found = []
+    for x in critic(luma(pixels))[:LEVELS]:
         mean, square = (y.mean((2, 3)).float() for y in (x, x * x))
         found.append(torch.cat([mean, (square + 1e-4).sqrt()], 1))
     return found

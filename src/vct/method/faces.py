@@ -44,7 +44,8 @@ def find_faces(pixels: Tensor) -> Tensor:
 
 def spared(result: Tensor, content: Tensor, faces: Tensor) -> Tensor:
     """The result, with only its fine and gentle strokes left on the faces."""
-    fine = result - content - blur(result - content, BROAD)
+    change = result - content
+    fine = change - blur(change, BROAD)
     return result.lerp(content + fine / (1 + (luma(fine) / BOLDEST).square()).sqrt(), faces)
 
 
