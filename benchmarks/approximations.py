@@ -16,10 +16,10 @@ from PIL import Image
 import vct
 from benchmarks.held_out import held_out
 from benchmarks.timing import quietly, table
-from vct.files.pictures import read_picture
-from vct.method import learning, samples
+from vct.imaging.reading import Picture
+from vct.imaging.tensors import to_pixels
+from vct.paper import learning
 from vct.settings import LEARNING, PRESETS, TRANSLATION
-from vct.translator.learner import planes
 
 STABLE = vct.Settings()
 PAIRED = 3  # photographs, and paintings, that sampling is checked on
@@ -59,12 +59,10 @@ class Study:
         settings = vct.Settings(
             **self.general, seed=10**6, learn_batch=16, dtype=self.mini.settings().dtype
         )
-        model = self.mini._machine.backbone(settings)
+        model = self.mini.runtime(settings).model
         start = learning.initial_vectors(model, STABLE.init, STABLE.tokens, STABLE.seed)
         context = model.embed(concept.vectors if concept else start)
-        batch = samples.sampler(
-            model, [planes(read_picture(painting), self.mini._machine.layout, settings)], settings
-        )
+        batch = learning.sampler(model, [to_pixels(Picture(painting), painting.size)], settings)
         return (
             torch.cat([learning.losses(model, batch(k), context, 1)[0] for k in range(4)])
             .mean()

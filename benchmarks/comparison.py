@@ -22,9 +22,9 @@ import vct
 from benchmarks.held_out import held_out
 from benchmarks.rivals import RIVALS, Methods, Options
 from benchmarks.timing import quietly, seconds, table
-from vct.files.pictures import read_picture
-from vct.files.results import save_image
-from vct.files.sheets import Cell, draw_sheet
+from vct.imaging.reading import read_picture
+from vct.imaging.sheets import Cell, draw_sheet
+from vct.imaging.writing import save_image
 
 Pairs = list[tuple[int, int]]  # a photograph's index and a painting's
 SCORES = ["structure", "palette", "texture"]

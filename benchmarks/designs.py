@@ -15,8 +15,8 @@ import numpy as np
 import vct
 from benchmarks.held_out import held_out
 from benchmarks.timing import quietly, table
-from vct.files.results import save_image
-from vct.files.sheets import Cell, draw_sheet
+from vct.imaging.sheets import Cell, draw_sheet
+from vct.imaging.writing import save_image
 from vct.settings import LEARNING, TRANSLATION
 
 ALONE = {"reference_attention": 0, "patches": 0, "polish": 0, "guidance": 2, "learn_steps": 20}

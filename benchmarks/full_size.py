@@ -14,7 +14,7 @@ from transformers import (
     CLIPTokenizer,
 )
 
-from vct.backbone.sources import BUNDLED
+from vct.files import BUNDLED
 
 
 def networks() -> dict[str, Any]:

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from training.vgg import Vgg
-from vct.method.finish import luma
-from vct.method.polish import descend
+from vct.imaging.tensors import luma
+from vct.style.polish import descend
 
 
 class Gatys:

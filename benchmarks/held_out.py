@@ -5,8 +5,8 @@ from pathlib import Path
 from PIL import Image
 
 from training.data import picture_files
-from vct.files.pictures import read_picture
-from vct.files.tensors import resized, working_size
+from vct.imaging.reading import read_picture
+from vct.imaging.tensors import resized, working_size
 
 
 def held_out(folder: Path, split: str, side: int) -> tuple[list[Image.Image], list[Image.Image]]:

@@ -7,9 +7,8 @@ from PIL import Image, ImageDraw, ImageFilter
 import vct
 from benchmarks.inputs import EXAMPLES
 from benchmarks.timing import quietly
-from vct.evaluation.patterns import restyled
-from vct.evaluation.procedural import ProceduralStyle
-from vct.files.sheets import Cell, draw_sheet
+from vct.evaluation.patterns import ProceduralStyle, restyled
+from vct.imaging.sheets import Cell, draw_sheet
 
 FOLDER = Path(__file__).parent.parent / "docs" / "pictures"
 ASTRONAUT, CAT, COFFEE, HOPPER, ROCKET, NIGHT = (

@@ -12,11 +12,10 @@ from torch import Tensor
 
 import vct
 from benchmarks.gatys import Gatys
-from vct.backbone.attention import opened
-from vct.files.pictures import Picture
-from vct.files.tensors import to_image, to_pixels
-from vct.method import ddim, palette
-from vct.method.target import aim
+from vct.imaging.reading import Picture
+from vct.imaging.tensors import to_image, to_pixels
+from vct.paper.schedule import Schedule, guided, move, noised
+from vct.style.palette import find_palette, match_colours
 
 Options = dict[str, Any]
 
@@ -41,20 +40,14 @@ class Methods:
     ) -> Image.Image:
         """SDEdit: noise the colour-matched photograph, and denoise it with the concept."""
         concept = self.mini.learn(painting, size=self.size)
-        model = self.mini._machine.backbone(self.settings)
-        target = aim(model, [(concept.vectors, 1)], [(concept.adapter, 1)])
-        assert target.adapted
-        t, a = ddim.schedule(model.alphas, steps, depth)
-        z = model.encode(_matched(photo, painting))[0]
-        noise = torch.randn(z.shape, generator=torch.Generator().manual_seed(0)).to(z)
-        z = ddim.noised(z, noise, a[0])
-        with opened(model.unet):
-            for i in range(steps):
-                with target.adapted():
-                    e = model.noise(z, t[i], target.context)
-                if guidance != 1:
-                    e = ddim.guided(model.noise(z, t[i], model.empty), e, guidance)
-                z = ddim.move(z, e, a[i], a[i + 1])
+        model = self.mini.runtime(self.settings).model
+        c = model.condition([(concept.vectors, 1)], [(concept.adapter, 1)])
+        schedule = Schedule.of(model.alphas, steps, depth)
+        t, a, z = schedule.t, schedule.a, model.encode(_matched(photo, painting))[0]
+        z = noised(z, torch.randn(z.shape, generator=torch.Generator().manual_seed(0)).to(z), a[0])
+        for i in range(steps):
+            e = guided(*model.noise_pair(z, t[i], model.empty, c), guidance)
+            z = move(z, e, a[i], a[i + 1])
         return to_image(model.decode(z))
 
     def optimised(self, photo: Image.Image, painting: Image.Image, **options: Any) -> Image.Image:
@@ -71,7 +64,7 @@ def _planes(image: Image.Image) -> tuple[Tensor, Tensor]:
 
 
 def _matched(photo: Image.Image, painting: Image.Image) -> Tensor:
-    return palette.match_colours(*_planes(photo), palette.find_palette(*_planes(painting)))
+    return match_colours(*_planes(photo), find_palette(*_planes(painting)))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ import vct
 from benchmarks import stock
 from benchmarks.inputs import EXAMPLES
 from benchmarks.timing import in_new_process, now, peak_gigabytes, quietly, seconds, table
-from vct.backbone.attention import opened
 from vct.backbone.devices import choose_device
 
 PHOTO, OTHER, PAINTING = (EXAMPLES / f"{n}.jpg" for n in ("astronaut", "coffee", "starry_night"))
@@ -39,7 +38,7 @@ class Bench:
             self.options["guidance_until"] = 1
         self.learn_steps = args.learn_steps or self.full.learn_steps
         self.first_step = 0.0
-        self.translator._machine.backbone(self.full)
+        self.model = self.translator.runtime(self.full).model
 
     def time(self, name: str, call: Callable[..., object], *inputs: Any, **options: Any) -> Timing:
         stages: dict[str, float] = {}
@@ -64,7 +63,7 @@ class Bench:
 
     def warm(self, call: Callable[..., object], *inputs: Any, **options: Any) -> None:
         """A GPU's first run builds kernels."""
-        if self.translator._machine.device.type != "cpu":
+        if self.translator.device.type != "cpu":
             self.time("", call, *inputs, **options)
 
 
@@ -100,19 +99,18 @@ def instant(args: argparse.Namespace, *_: object) -> list[Timing]:
 @torch.no_grad()
 def one_pass(args: argparse.Namespace) -> float:
     bench = Bench(args, args.preset)
-    model = bench.translator._machine.backbone(bench.full)
-    z = torch.randn(1, model.unet.config.in_channels, 512 // model.scale, 512 // model.scale)
-    with opened(model.unet):
-        return seconds(lambda: model.noise(z.to(model.device), torch.tensor(500), model.empty), 3)
+    model = bench.model
+    z = torch.randn(1, model.channels, 512 // model.scale, 512 // model.scale)
+    return seconds(lambda: model.noise(z.to(model.device), torch.tensor(500), model.empty), 3)
 
 
 def report(args: argparse.Namespace, scratch: Path) -> None:
     translator = vct.load(args.model, device=args.device, dtype=args.dtype)
-    layout, dtype = translator._machine.layout, translator.settings(preset=args.preset).dtype
+    spec, dtype = translator.spec, translator.settings(preset=args.preset).dtype
     device = str(choose_device(args.device))
-    where = layout.folder, layout.scale, device, getattr(torch, dtype)
+    where = spec.folder, spec.scale, device, getattr(torch, dtype)
     base = in_new_process(stock.measure, *where, args.steps or 20)
-    print(f"\n{layout.name} on {device} in {dtype}, {torch.get_num_threads()} threads")
+    print(f"\n{spec.name} on {device} in {dtype}, {torch.get_num_threads()} threads")
     peak, ours = stock.matrix_peak(*where[2:]), in_new_process(one_pass, args)
     shares = (f"{base.flops / time / peak:.0%}" for time in (base.unit, ours))
     print(

@@ -93,9 +93,10 @@ def rows(args: argparse.Namespace) -> Iterator[list[object]]:
             os.environ["VCT_CACHE"] = scratch
             case, times = Case(args, Path(scratch), SHAPES[name], int(number or 1)), []
             translator = vct.load(args.model)
-            translator._machine.backbone(translator.settings())
+            runtime = translator.runtime(translator.settings())
+            _ = runtime.model
             for command, (api, arguments) in case.jobs(translator, scorer).items():
-                translator._machine.keep("inversions", command, lambda: None)  # forget them
+                runtime.inversions.clear()
                 times.append(
                     f"{seconds(api):.1f} / {seconds(partial(case.cli, command, *arguments)):.1f}"
                 )

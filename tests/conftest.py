@@ -33,7 +33,7 @@ def thin():
 
 @pytest.fixture(scope="session")
 def backbone(thin):
-    return thin._machine.backbone(thin.settings(dtype="float32"))
+    return thin.runtime(thin.settings(dtype="float32")).model
 
 
 @pytest.fixture(scope="session")

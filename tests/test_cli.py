@@ -14,7 +14,7 @@ from tests.conftest import PAINTING, PHOTO, THIN, small
 from vct import Concept
 from vct.batch.outputs import plan
 from vct.cli.main import main
-from vct.files.results import recipe_of_picture
+from vct.result import recipe_of_picture
 
 MODEL = ["--model", "mini", "--size", "64"]
 LEARN = [*MODEL, "--learn-steps", "2"]
@@ -34,7 +34,7 @@ def test_help_and_usage_errors_do_not_import_torch(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "vct", *arguments.split()]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == (0 if "--help" in arguments else 2)
-    assert "vct.cli.arguments" in run.stderr and "torch" not in run.stderr
+    assert "vct.cli.options" in run.stderr and "torch" not in run.stderr
 
 
 def test_a_run_shows_progress_and_no_library_noise():

@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 import vct
 from tests.conftest import PAINTING, PHOTO, QUICK, THIN, relative_error, small
 from vct import Concept, VctError, VctWarning
-from vct.files import cache as cache_module
+from vct import cache as cache_module
 
 
 def test_diffusers_loads_a_concept_and_reads_the_same_context(thin, backbone, tmp_path):
@@ -175,7 +175,7 @@ def test_two_runs_share_the_cache(cache):
 def test_models_load_in_many_threads_at_once_and_leave_torch_whole():
     def load(_):
         translator = vct.load(THIN, device="cpu")
-        return translator._machine.backbone(translator.settings()).unet.conv_in.weight
+        return translator.runtime(translator.settings()).model.unet.conv_in.weight
 
     with ThreadPoolExecutor(4) as pool:
         first, *rest = pool.map(load, range(12))

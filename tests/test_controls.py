@@ -7,8 +7,8 @@ from PIL import Image
 
 from tests.conftest import PAINTING, PHOTO, QUICK, ROOT, psnr, small
 from vct import VctError
-from vct.files.masks import read_mask
-from vct.files.pictures import Picture
+from vct.imaging.masks import read_mask
+from vct.imaging.reading import Picture
 
 CAT = ROOT / "examples" / "chelsea.jpg"
 PRESETS = {

@@ -6,11 +6,11 @@ import shlex
 import pytest
 
 from tests.conftest import ROOT, THIN
+from vct import translator
 from vct.backbone import sources
-from vct.backbone.layout import Layout
+from vct.backbone.spec import ModelSpec
 from vct.cli.main import main
 from vct.settings import resolve
-from vct.translator import api
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -29,8 +29,8 @@ def quickly(defaults, options):
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.setattr(api, "resolve", quickly)
-    monkeypatch.setattr(sources, "fetch", lambda repo, *_: Layout(repo, THIN))
+    monkeypatch.setattr(translator, "resolve", quickly)
+    monkeypatch.setattr(sources, "fetch", lambda repo, *_: ModelSpec(repo, THIN))
     for language, code in EXAMPLE.findall(page.read_text()):
         if language == "python":
             exec(code, {})

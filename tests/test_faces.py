@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tests.conftest import PAINTING, ROOT, psnr
-from vct.files.pictures import Picture
-from vct.files.tensors import to_pixels
-from vct.method.faces import BOLDEST, find_faces, spared
-from vct.method.finish import luma
+from vct.imaging.reading import Picture
+from vct.imaging.tensors import luma, to_pixels
+from vct.style.structure import BOLDEST, find_faces, spare_faces
 
 ASTRONAUT = Image.open(ROOT / "examples/astronaut.jpg")
 FEATURES = (195, 90, 255, 155)  # her eyes, nose and mouth
@@ -39,7 +38,7 @@ def test_a_rocket_has_no_face(size):
 def test_strokes_are_gentle_on_a_face_and_untouched_beside_it(seed, boldness):
     content, strokes = torch.randn(2, 1, 3, 12, 16, generator=torch.Generator().manual_seed(seed))
     result, face = content + boldness * strokes, (torch.arange(16) < 8).float()
-    gentle = spared(result, content, face)
+    gentle = spare_faces(result, content, face)
     assert torch.equal(gentle[..., 8:], result[..., 8:])
     assert BOLDEST / 4 < luma(gentle - content)[..., :8].abs().max() < BOLDEST + 1e-5
 

@@ -1,7 +1,6 @@
 """Stable Diffusion 1.x, 2.x and XL, against the stock pipelines."""
 
 import copy
-from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -12,10 +11,9 @@ import vct
 from tests.conftest import PAINTING, PHOTO, QUICK, psnr, relative_error, small
 from tests.families import make_pipeline, save_single_file
 from vct import VctError
-from vct.backbone.checkpoints import read_checkpoint
+from vct.backbone.sources import read_checkpoint
 from vct.cli.main import main
-from vct.method.ddim import guided, move, schedule
-from vct.method.target import aim
+from vct.paper.schedule import Schedule, guided, move
 
 NOISE = torch.randn(1, 4, 9, 14, generator=torch.Generator().manual_seed(0))
 
@@ -36,12 +34,12 @@ def stock_sample(pipeline, prompt, guidance):
 
 @torch.no_grad()
 def our_sample(translator, prompt, guidance, concept=None):
-    model, z = translator._machine.backbone(translator.settings(dtype="float32")), NOISE
+    model, z = translator.runtime(translator.settings(dtype="float32")).model, NOISE
     learned = ([(concept.vectors, 1)], [(concept.adapter, 1)]) if concept else ([],)
-    target, (t, a) = aim(model, *learned, prompt=prompt), schedule(model.alphas, 3)
+    c, schedule = model.condition(*learned, prompt=prompt), Schedule.of(model.alphas, 3)
+    t, a = schedule.t, schedule.a
     for i in range(3):
-        with (target.adapted or nullcontext)():
-            e = model.noise(z, t[i], target.context)
+        e = model.noise(z, t[i], c.context, adapter=c.adapter)
         z = move(z, guided(model.noise(z, t[i], model.empty), e, guidance), a[i], a[i + 1])
     return z
 
@@ -110,7 +108,7 @@ def test_a_single_file_says_how_it_predicts(family, tmp_path):
         family.pipeline, family.name, tmp_path / "v.safetensors", v_pred=torch.ones(0)
     )
     translator = vct.load(marked, config=family.folder)
-    assert translator._machine.backbone(translator.settings(dtype="float32")).predicts_v
+    assert translator.runtime(translator.settings(dtype="float32")).model.predicts_v
 
     plain = save_single_file(family.pipeline, family.name, tmp_path / "p.safetensors")
     assert not read_checkpoint(plain).changes

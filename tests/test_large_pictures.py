@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tests.conftest import PAINTING, PHOTO, psnr, small
-from vct.files import enlarging
-from vct.files.pictures import Picture
-from vct.files.tensors import to_image, to_pixels
-from vct.method import tiles
-from vct.method.finish import detail_gain
+from vct.imaging.reading import Picture
+from vct.imaging.tensors import to_image, to_pixels
+from vct.style import enlarging, tiles
+from vct.style.enlarging import detail_gain
 
 
 @given(st.integers(4, 400), st.integers(4, 400), st.sampled_from([16, 64, 128]))
@@ -28,7 +27,7 @@ def test_tiles_cover_all_fade_only_into_finished_work_and_add_little(height, wid
 
 
 def test_tiles_leave_no_seam(mini, monkeypatch):
-    monkeypatch.setitem(mini._machine.layout.__dict__, "resolution", 256)
+    monkeypatch.setitem(mini.spec.__dict__, "resolution", 256)
     grey, reports = Image.new("RGB", (480, 224), "grey"), []
     options = {"preset": "instant", "size": 328, "progress": reports.append}
     result = np.asarray(mini.translate(grey, PAINTING, **options).image.convert("L"), float)

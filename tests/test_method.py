@@ -1,5 +1,6 @@
 """The method's pieces, each against an answer found another way."""
 
+from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
@@ -17,18 +18,18 @@ from torch.nn import functional as F
 from tests.conftest import PAINTING, PHOTO, QUICK, THIN, relative_error, small
 from vct import VctError
 from vct.backbone import adapter, kernels
-from vct.backbone.attention import opened, plain
-from vct.backbone.decoder import Doubling
-from vct.files.pictures import read_picture
-from vct.files.tensors import to_pixels
-from vct.method import fusion, inversion, palette
-from vct.method.control import Control
-from vct.method.ddim import move, schedule
-from vct.method.filters import blur
-from vct.method.passes import ContentPasses
-from vct.method.patches import DETAIL, Patches
-from vct.method.reference import Reference, read_reference
-from vct.method.target import aim
+from vct.backbone.attention import control_attention
+from vct.backbone.kernels import Doubling
+from vct.imaging.reading import read_picture
+from vct.imaging.tensors import blur, to_pixels
+from vct.paper.control import AttentionControl
+from vct.paper.fusion import Hooks, fuse
+from vct.paper.inversion import ContentPasses
+from vct.paper.schedule import Schedule, move
+from vct.style import palette
+from vct.style.patches import DETAIL, Patches
+from vct.style.reference import Reference, ReferenceAttention, read_reference
+from vct.style.shortcuts import add_residual, invert_directly
 
 
 def noise(*shape, seed=0):
@@ -43,7 +44,8 @@ def planes(path, size=(96, 80)):
 def test_a_step_is_diffusers_ddim_step_and_can_be_undone(steps, data):
     theirs = DDIMScheduler.from_pretrained(THIN / "scheduler")
     theirs.set_timesteps(steps)
-    t, a = schedule(theirs.alphas_cumprod, steps)
+    schedule = Schedule.of(theirs.alphas_cumprod, steps)
+    t, a = schedule.t, schedule.a
     i, (z, e) = data.draw(st.integers(0, steps - 1)), noise(2, 1, 4, 3, 3)
     moved = move(z, e, a[i], a[i + 1])
     assert t.tolist() == theirs.timesteps.tolist()
@@ -106,14 +108,15 @@ def test_matching_brings_the_references_colours_and_leaves_its_own_alone():
     assert (palette.match_colours(painting, opaque, colours) - painting).abs().max() < 0.01
 
 
+@pytest.mark.parametrize("reuse", [0, 0.5, 1])
 @torch.no_grad()
-def test_with_the_empty_prompt_direct_inversion_returns_the_content(thin, backbone):
-    z = 0.5 * noise(1, 4, 8, 10)
-    for residuals, reuse in [(True, 1), (True, 0.5), (True, 0), (False, 0)]:
-        settings = thin.settings(steps=4, residuals=residuals, reuse_passes=reuse)
-        branch = inversion.invert(backbone, z, settings, None)
-        result = fusion.fuse(backbone, branch, aim(backbone, []), settings)
-        assert (relative_error(result, z) < 1e-3) == residuals
+def test_with_the_empty_prompt_the_residuals_return_the_content(backbone, reuse):
+    z, schedule = 0.5 * noise(1, 4, 8, 10), Schedule.of(backbone.alphas, 4)
+    control = AttentionControl(backbone.layers, 4, 0, 0.9, 0)
+    content = invert_directly(backbone, z, schedule, reuse, control)
+    inputs = backbone, schedule, content, backbone.condition([]), control, [7.5] * 4
+    corrected = fuse(*inputs, Hooks(after_step=[partial(add_residual, content, schedule)]))
+    assert relative_error(corrected, z) < 1e-3 < relative_error(fuse(*inputs, Hooks()), z)
 
 
 @torch.no_grad()
@@ -121,7 +124,7 @@ def test_a_merged_adapter_predicts_what_peft_does(thin, backbone):
     learned = thin.learn(PAINTING, **QUICK, adapter_rank=2, adapter_rate=0.02).adapter
     arguments = noise(1, 4, 8, 8), torch.tensor(500), backbone.empty
     before = backbone.noise(*arguments)
-    with adapter.switch(backbone.unet, [(learned, 0.25), (learned, 0.75)])():
+    with adapter.MergedAdapter(backbone.unet, [(learned, 0.25), (learned, 0.75)]).active():
         ours = backbone.noise(*arguments)
 
     unet = type(backbone.unet).from_pretrained(THIN / "unet")
@@ -133,10 +136,10 @@ def test_a_merged_adapter_predicts_what_peft_does(thin, backbone):
 
 @pytest.mark.parametrize("shape", [(16, 16), (8, 32), (13, 19)])
 @torch.no_grad()
-def test_the_same_layers_are_controlled_at_any_shape_and_no_map_is_kept(thin, backbone, shape):
+def test_the_same_layers_are_controlled_at_any_shape_and_no_map_is_kept(backbone, shape):
     z = noise(1, 4, *shape)
-    with opened(backbone.unet) as attention:
-        _, kept = ContentPasses().at(backbone, attention, 10, z, torch.tensor(1), thin.settings())
+    passes = ContentPasses(backbone, Schedule.of(backbone.alphas, 20))
+    kept = passes.at(10, z, AttentionControl(backbone.layers, 20, 3, 0.9, 0.2).reads(10))
     assert len(kept) == 7
     assert all(call.positions < z[0, 0].numel() for call in kept.values())
 
@@ -144,24 +147,22 @@ def test_the_same_layers_are_controlled_at_any_shape_and_no_map_is_kept(thin, ba
 def test_control_that_reaches_no_layer_is_an_error(backbone):
     with (
         pytest.raises(VctError, match="reached no layer"),
-        opened(backbone.unet) as attention,
-        attention.following(plain),
+        control_attention(backbone.layers, lambda call: None),
     ):
         pass
 
 
 @torch.no_grad()
 def test_attending_to_a_reference_changes_a_pass_unless_it_is_the_picture_itself(thin, backbone):
-    settings = thin.settings(preset="instant", invert_reference=False, sharpen=1, steps=2)
-    z, t = backbone.encode(planes(PHOTO)[0])[0], torch.tensor(0)
-    errors = []
+    settings = thin.settings(preset="instant", sharpen=1, steps=2)
+    schedule = Schedule(torch.tensor([0, 0]), backbone.alphas[:3])
+    z, passes, errors = backbone.encode(planes(PHOTO)[0])[0], ContentPasses(backbone, schedule), []
     for path in (PHOTO, PAINTING):
-        reference = read_reference(backbone, *planes(path), settings, None)
-        with opened(backbone.unet) as attention:
-            alone, kept = ContentPasses().at(backbone, attention, 0, z, t, settings)
-            control = Control(0, settings, aim(backbone, [], references=[(reference, 1)]), kept)
-            with attention.following(control.inject):
-                errors.append(relative_error(backbone.noise(z, t, backbone.empty), alone))
+        reference = read_reference(backbone, *planes(path), schedule, invert=False)
+        attention = ReferenceAttention([(reference, 1)], backbone.layers, settings)
+        rule = partial(attention.attend, 0, content=passes.at(0, z, attention.reads(0)))
+        e = backbone.noise(z, schedule.t[0], backbone.empty, rule)
+        errors.append(relative_error(e, passes.noise[0]))
     assert errors[0] < 1e-5 < 1e-3 < errors[1]
 
 

@@ -19,10 +19,10 @@ from transformers import CLIPConfig
 import vct
 from tests.conftest import PAINTING, PHOTO, QUICK, THIN, psnr, small
 from vct import FlaggedError, VctError
-from vct.backbone import sources
 from vct.backbone.devices import choose_device
 from vct.backbone.model import Backbone
 from vct.cli.main import main
+from vct.files import BUNDLED
 
 
 @pytest.fixture
@@ -128,7 +128,7 @@ def test_a_cpu_without_native_bfloat16_gets_float32():
 
 
 def test_mini_is_within_25_megabytes():
-    files = [file for file in (sources.BUNDLED / "mini").rglob("*") if file.is_file()]
+    files = [file for file in (BUNDLED / "mini").rglob("*") if file.is_file()]
     assert 1e6 < sum(file.stat().st_size for file in files) <= 25e6
 
 

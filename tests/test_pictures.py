@@ -13,8 +13,8 @@ from PIL import ExifTags, Image, ImageCms
 
 from tests.conftest import PHOTO, SHARED, psnr, small
 from vct import VctError, VctWarning
-from vct.files.pictures import SUFFIXES, Picture, read_picture
-from vct.files.tensors import to_image, to_pixels, working_size
+from vct.imaging.reading import SUFFIXES, Picture, read_picture
+from vct.imaging.tensors import to_image, to_pixels, working_size
 
 FORMATS = SHARED / "image-formats"
 needs_shared = pytest.mark.skipif(not FORMATS.exists(), reason="needs the outside test pictures")

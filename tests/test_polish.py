@@ -9,10 +9,8 @@ from PIL import Image
 
 from tests.conftest import PAINTING, PHOTO, QUICK, psnr, small
 from vct import VctError
-from vct.evaluation.patterns import restyled
-from vct.evaluation.procedural import ProceduralStyle
-from vct.method.polish import descend
-from vct.method.textures import texture_of
+from vct.evaluation.patterns import ProceduralStyle, restyled
+from vct.style.polish import descend, texture_of
 
 
 @given(st.integers(1, 9), st.integers(1, 9), st.integers(1, 6), st.booleans())

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -11,10 +12,9 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import vct
 from tests.conftest import RUN, THIN, psnr, relative_error
-from vct.method import control, fusion, inversion, learning, passes
-from vct.method.ddim import schedule
-from vct.method.samples import Samples
-from vct.method.target import aim
+from vct.paper import control, fusion, inversion, learning
+from vct.paper.learning import Samples
+from vct.paper.schedule import Schedule
 
 CONCEPT = RUN / "concept.safetensors"
 RESULT_TOLERANCE = 2e-4
@@ -67,7 +67,7 @@ def _watched_translation(steps):
         function = getattr(module, name)
 
         def watched(*args):
-            seen[name] = function(*args)
+            seen[name], seen[f"{name}'s arguments"] = function(*args), args
             return seen[name]
 
         patch.setattr(module, name, watched)
@@ -76,7 +76,7 @@ def _watched_translation(steps):
         if now[-1].stage == "translating" and now[-1].done == 1:
             seen["latents"].append(args[0])
 
-    unet = thin._machine.backbone(thin.settings(preset="paper")).unet
+    unet = thin.runtime(thin.settings(preset="paper")).model.unet
     with (
         pytest.MonkeyPatch.context() as patch,
         register_optimizer_step_post_hook(lambda *_: seen["iterations"].update([now[-1].done])),
@@ -95,7 +95,7 @@ def _watched_translation(steps):
 @pytest.mark.parametrize("steps", [10, 50])
 def test_translation(backbone, runs, steps):
     ours, theirs = runs(steps)
-    assert schedule(backbone.alphas, steps)[0].tolist() == theirs["timesteps"].tolist()
+    assert Schedule.of(backbone.alphas, steps).t.tolist() == theirs["timesteps"].tolist()
     assert relative_error(backbone.empty[0], theirs["text_empty"]) < 1e-5
     c_ref = backbone.embed(load_file(CONCEPT)["<s2>"])
     assert relative_error(c_ref[0], theirs["text_concept"]) < 1e-5
@@ -121,27 +121,25 @@ def _halve_token_columns(content, own, n, splice=control.splice):
     return spliced
 
 
-def _control_every_layer(i, settings, layers):
-    coarse = {name.replace("attn2", "attn1") for name in layers.cross}
-    return control.controlled_layers(i, settings, replace(layers, coarse=coarse))
+def _control_every_layer(rule):
+    every = frozenset(name.replace("attn2", "attn1") for name in rule.layers.cross)
+    return replace(rule, layers=replace(rule.layers, coarse=every))
 
 
 @pytest.mark.parametrize(
-    ("changes", "patch"),
+    ("spoil", "splice"),
     [
-        ({"self_attention": 1.0}, None),  # one step too long
-        ({"self_attention": 0.0}, None),
-        ({"cross_attention": 0.0}, None),
-        ({}, (control, "splice", _halve_token_columns)),
-        ({}, (passes, "controlled_layers", _control_every_layer)),
+        (partial(replace, self_ratio=1.0), control.splice),  # one step too long
+        (partial(replace, self_ratio=0.0), control.splice),
+        (partial(replace, cross_ratio=0.0), control.splice),
+        (replace, _halve_token_columns),
+        (_control_every_layer, control.splice),
     ],
 )
-def test_the_tolerance_catches_wrong_control(backbone, runs, monkeypatch, changes, patch):
+@torch.no_grad()
+def test_the_tolerance_catches_wrong_control(runs, monkeypatch, spoil, splice):
     ours, theirs = runs(10)
-    if patch:
-        monkeypatch.setattr(*patch)
-    branch, settings = ours["tune"], replace(ours["result"].settings, **changes)
-    with torch.no_grad():
-        target = aim(backbone, [(load_file(CONCEPT)["<s2>"], 1)])
-        z = fusion.fuse(backbone, replace(branch, passes=passes.ContentPasses()), target, settings)
+    model, schedule, content, c_ref, rule, w, *_ = ours["fuse's arguments"]
+    monkeypatch.setattr(control, "splice", splice)
+    z = fusion.fuse(model, schedule, content, c_ref, spoil(rule), w, fusion.Hooks())
     assert relative_error(z[0], theirs["fusion_result"]) > RESULT_TOLERANCE

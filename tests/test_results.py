@@ -4,11 +4,13 @@ import os
 import pytest
 from PIL import ExifTags, Image
 
+import vct
 from tests.conftest import PHOTO, small
 from vct import Result, VctError, VctWarning
-from vct.files.recipes import ModelIdentity, Recipe
-from vct.files.results import recipe_of_picture
+from vct.recipe import ModelIdentity, Recipe
+from vct.result import recipe_of_picture
 
+SETTINGS = vct.Settings(steps=7)
 RECIPE = Recipe(ModelIdentity('my, "model": 猫', "sd1", "f"), {"content": "c"}, {"steps": 7})
 
 
@@ -19,7 +21,7 @@ RECIPE = Recipe(ModelIdentity('my, "model": 猫', "sd1", "f"), {"content": "c"},
 )  # fmt: skip
 def test_a_result_has_the_named_format_and_carries_its_recipe(tmp_path, suffix, kind):
     path = tmp_path / "new" / f"a.{suffix}"
-    Result(small(PHOTO), RECIPE).save(path)
+    Result(small(PHOTO), SETTINGS, RECIPE).save(path)
     with Image.open(path) as image:
         assert (image.format, image.size) == (kind, (96, 80))
     assert recipe_of_picture(path) == RECIPE
@@ -32,7 +34,7 @@ def test_viewers_find_the_parameters(tmp_path):
         r'Model: "my, \"model\": \u732b"'
     )
     for name in ("a.png", "a.jpg"):
-        Result(small(PHOTO), RECIPE).save(tmp_path / name)
+        Result(small(PHOTO), SETTINGS, RECIPE).save(tmp_path / name)
     assert Image.open(tmp_path / "a.png").info["parameters"] == expected
     exif = Image.open(tmp_path / "a.jpg").getexif().get_ifd(ExifTags.IFD.Exif)
     assert exif[ExifTags.Base.UserComment] == b"UNICODE\0" + expected.encode("utf-16-be")
@@ -40,12 +42,12 @@ def test_viewers_find_the_parameters(tmp_path):
 
 def test_a_format_without_alpha_says_so(tmp_path):
     with pytest.warns(VctWarning, match="JPEG cannot hold"):
-        Result(Image.new("RGBA", (8, 8)), RECIPE).save(tmp_path / "a.jpg")
+        Result(Image.new("RGBA", (8, 8)), SETTINGS, RECIPE).save(tmp_path / "a.jpg")
     assert Image.open(tmp_path / "a.jpg").getpixel((0, 0)) == (255, 255, 255)
 
 
 def test_a_truncated_or_foreign_picture_has_no_recipe(tmp_path):
-    Result(small(PHOTO), RECIPE).save(tmp_path / "a.png")
+    Result(small(PHOTO), SETTINGS, RECIPE).save(tmp_path / "a.png")
     (tmp_path / "a.png").write_bytes((tmp_path / "a.png").read_bytes()[:5000])
     assert recipe_of_picture(tmp_path / "a.png") is None
     assert recipe_of_picture(PHOTO) is None
@@ -58,5 +60,5 @@ def test_a_full_disk_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch)
     (tmp_path / "a.png").write_text("old")
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(VctError, match=r"a\.png: No space left"):
-        Result(small(PHOTO), RECIPE).save(tmp_path / "a.png")
+        Result(small(PHOTO), SETTINGS, RECIPE).save(tmp_path / "a.png")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

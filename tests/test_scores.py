@@ -10,11 +10,10 @@ from PIL import Image, ImageFilter
 import vct
 from tests.conftest import PAINTING, PHOTO, ROOT, small
 from vct.cli.main import main
-from vct.evaluation.patterns import restyled
-from vct.evaluation.procedural import ProceduralStyle
-from vct.files.pictures import read_picture
-from vct.files.tensors import to_image, to_pixels
-from vct.method.palette import find_palette, match_colours
+from vct.evaluation.patterns import ProceduralStyle, restyled
+from vct.imaging.reading import read_picture
+from vct.imaging.tensors import to_image, to_pixels
+from vct.style.palette import find_palette, match_colours
 
 CAT = ROOT / "examples" / "chelsea.jpg"
 

@@ -76,7 +76,7 @@ def test_the_model_is_left_as_found_even_when_interrupted(stop_in):
 
     translator = vct.load(THIN, device="cpu")
     options = QUICK | {"adapter_rank": 2, "content_iterations": 1}
-    model = translator._machine.backbone(translator.settings(**options))
+    model = translator.runtime(translator.settings(**options)).model
     before, interrupted = _state(model), False
     try:
         translator.translate(small(PHOTO), PAINTING, progress=progress, **options)
@@ -119,7 +119,7 @@ def test_a_plain_white_picture_stays_finite(mini):
 def test_values_that_are_not_finite_are_an_error(cache):
     translator = vct.load(THIN, device="cpu")
     concept = translator.learn(PAINTING, **QUICK)
-    translator._machine.backbone(translator.settings(**QUICK)).unet.conv_out.bias.fill_(torch.inf)
+    translator.runtime(translator.settings(**QUICK)).model.unet.conv_out.bias.fill_(torch.inf)
     with pytest.raises(VctError, match="translating gave values that are not finite"):
         translator.translate(small(PHOTO), concept=concept, **QUICK)
     with pytest.raises(VctError, match="learning gave values that are not finite"):

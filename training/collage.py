@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vct.method.filters import blur
+from vct.imaging.tensors import blur
 
 CELL = 8  # pixels to a position of the attention layers that read the reference
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from training.designs import Design
 from training.networks import WORDS
 from vct.evaluation import KINDS
-from vct.evaluation.procedural import ProceduralStyle
+from vct.evaluation.patterns import ProceduralStyle
 
 HELD_OUT = json.loads(Path(__file__).with_name("held_out.json").read_text())
 SHORT_SIDES = (320, 448, 608, 800)

@@ -12,8 +12,7 @@ from training import vgg
 from training.data import Crops
 from training.optimiser import Optimiser
 from vct.backbone import critic
-from vct.method.filters import blur
-from vct.method.finish import luma
+from vct.imaging.tensors import blur, luma
 
 
 def varied(crops: Crops, rng: random.Random, size: int) -> Tensor:

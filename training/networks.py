@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from training.designs import Design
-from vct.backbone.patch_codec import PatchCodec
+from vct.backbone.model import PatchCodec
 from vct.backbone.text import TextEncoder
 
 CONTEXT, MOST_TOKENS = 64, 7

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from vct.backbone.critic import Critic
-from vct.method.finish import luma
+from vct.imaging.tensors import luma
 
 LEVELS = 4
 

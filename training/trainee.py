@@ -13,9 +13,10 @@ from training import networks
 from training.collage import Collages
 from training.designs import Design
 from training.texture import texture_gap
-from vct.backbone.attention import Call, opened, plain
+from vct.backbone.attention import AttentionCall, Layers, control_attention, use_own_kernels
 from vct.backbone.critic import load_critic
 from vct.backbone.text import TextEncoder
+from vct.files import BUNDLED
 
 TOKEN_COUNTS = (1, 2, 3, 3, 3, 3, 5, 7)
 POINTING_WEIGHT = 0.02
@@ -34,6 +35,8 @@ class Trainee(nn.Module):
         self.scheduler = networks.make_scheduler()
         self.unet = networks.make_unet(design)
         nn.init.zeros_(self.unet.conv_out.weight)
+        self.layers = Layers.of(self.unet)
+        use_own_kernels(self.layers)
 
     def denoising_loss(
         self, pixels: Tensor, words: list[str], rng: random.Random
@@ -47,8 +50,7 @@ class Trainee(nn.Module):
         ]
         # ∅ is what inverts the content, so it sees photographs most.
         empty = [rng.random() < (0.55 if word == "photo" else 0.08) for word in words]
-        with opened(self.unet):
-            return self._losses(z, self._context(torch.stack(vectors), empty), empty)
+        return self._losses(z, self._context(torch.stack(vectors), empty), empty)
 
     def copying_loss(
         self, references: Tensor, collages: Collages, rng: random.Random
@@ -63,25 +65,23 @@ class Trainee(nn.Module):
         memory: dict[str, list[Tensor]] = {}
         pointing, origins = [], collages.origins.to(device)
 
-        def remember(call: Call) -> Tensor:
-            if call.name in attention.layers.fine_decoder:
+        def remember(call: AttentionCall) -> None:
+            if call.name in self.layers.fine_decoder:
                 memory[call.name] = [x.transpose(0, 1).flatten(1, 2) for x in (call.k(), call.v())]
-            return plain(call)
 
-        def recall(call: Call) -> Tensor:
+        def recall(call: AttentionCall) -> Tensor | None:
             if call.name not in memory:
-                return plain(call)
+                return None
             k, v = memory[call.name]
             looks = (call.q() @ (k * k.size(-1) ** -0.5).mT).log_softmax(-1)
             pointing.append(-looks.take_along_dim(origins[:, None, :, None], -1).float().mean())
             return looks.exp() @ v
 
-        with opened(self.unet) as attention:
-            with attention.following(remember), torch.autocast(device.type, torch.bfloat16):
-                self.unet(clean, 0, self.text.empty().expand(len(clean), -1, -1))
-            with attention.following(recall):
-                z = self.codec.encode(collages.pixels.to(device))
-                losses = self._losses(z, context, [False] * len(z))
+        with control_attention(self.layers, remember), torch.autocast(device.type, torch.bfloat16):
+            self.unet(clean, 0, self.text.empty().expand(len(clean), -1, -1))
+        with control_attention(self.layers, recall):
+            z = self.codec.encode(collages.pixels.to(device))
+            losses = self._losses(z, context, [False] * len(z))
         return *losses, POINTING_WEIGHT * torch.stack(pointing).mean()
 
     def _context(self, vectors: Tensor, empty: list[bool]) -> Tensor:
@@ -110,7 +110,9 @@ class Trainee(nn.Module):
         parts = {"unet": self.unet, "vae": self.codec, "text_encoder": self.text_encoder}
         for name, part in parts.items():
             part.load_state_dict(type(part).from_pretrained(folder / name).state_dict())
-        self.style.load_state_dict(load_file(folder / STYLE_ENCODER))
+        is_bundled = folder.resolve() == (BUNDLED / "mini").resolve()
+        home = Path(__file__).parent if is_bundled else folder  # users have no use for it
+        self.style.load_state_dict(load_file(home / STYLE_ENCODER))
 
     def export(self, folder: Path) -> None:
         """Write a diffusers folder, with the style encoder that further training needs."""

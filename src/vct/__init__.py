@@ -9,11 +9,11 @@ from vct.progress import Progress
 from vct.settings import Settings
 
 if TYPE_CHECKING:
+    from vct.concept import Concept
     from vct.evaluation.scores import Scorer as Scorer
     from vct.evaluation.sweeps import Sweep
-    from vct.files.concepts import Concept
-    from vct.files.results import Result, read_recipe
-    from vct.translator.api import Translator, load
+    from vct.result import Result, read_recipe
+    from vct.translator import Translator, load
 
 __all__ = [  # without Scorer, which needs an extra
     "Concept",
@@ -34,13 +34,13 @@ os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 # Imported on first use, so that `vct --help` does not wait for PyTorch.
 _HOMES = {
-    "Concept": "vct.files.concepts",
-    "Result": "vct.files.results",
+    "Concept": "vct.concept",
+    "Result": "vct.result",
     "Scorer": "vct.evaluation.scores",
     "Sweep": "vct.evaluation.sweeps",
-    "Translator": "vct.translator.api",
-    "load": "vct.translator.api",
-    "read_recipe": "vct.files.results",
+    "Translator": "vct.translator",
+    "load": "vct.translator",
+    "read_recipe": "vct.result",
 }
 
 

@@ -21,10 +21,18 @@ class Progress:
 OnProgress = Callable[[Progress], object] | None
 
 
-def counted(stage: str, total: int, progress: OnProgress, start: int = 0) -> Iterator[int]:
-    """`range(start, total)`, reported before the first step and after each."""
-    for done in range(start, total + 1):
-        if progress:
-            progress(Progress(stage, done, total))
-        if done < total:
-            yield done
+@dataclass
+class Stage:
+    """Iterates as `range(start, total)`, and reports before the first step and after each."""
+
+    name: str
+    total: int
+    progress: OnProgress
+    start: int = 0
+
+    def __iter__(self) -> Iterator[int]:
+        for done in range(self.start, self.total + 1):
+            if self.progress:
+                self.progress(Progress(self.name, done, self.total))
+            if done < self.total:
+                yield done

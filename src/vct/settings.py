@@ -151,16 +151,27 @@ class Settings:
         return cls(**{name: checked(name, value) for name, value in record.items()})
 
     @property
-    def pull(self) -> float:
+    def strength_scale(self) -> float:
         """The factor that `strength` puts on every source of change: 1 at its default."""
         return self.strength / Settings.strength
 
     @property
+    def guidance_scale(self) -> float:
+        """The paper's w."""
+        return self.guidance * self.strength_scale
+
+    @property
+    def inverts_directly(self) -> bool:
+        return self.residuals and not self.content_iterations
+
+    @property
     def for_inversion(self) -> tuple[object, ...]:
         """All that an inversion of the content takes from these settings."""
-        tuned = self.content_iterations, self.guidance * self.pull
-        kind = tuned if self.content_iterations else (self.residuals, self.reuse_passes)
-        return self.size, self.dtype, self.steps, self.depth, bool(self.content_iterations), *kind
+        if self.inverts_directly:
+            return self.steps, self.depth, "direct", self.reuse_passes
+        if self.content_iterations:
+            return self.steps, self.depth, "tuned", self.content_iterations, self.guidance_scale
+        return self.steps, self.depth, "plain"
 
     def of(self, *groups: str) -> dict[str, Any]:
         """The values in these groups, by name."""

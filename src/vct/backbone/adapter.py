@@ -1,12 +1,16 @@
-"""A low-rank adapter on the UNet, which is gone again when its `with` block ends."""
+"""Low-rank adapters: a concept's own, which comes and goes, and a user's LoRAs, which stay."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
+import diffusers
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from vct.backbone.building import BUILDING
+from vct.backbone.devices import BUILDING
 from vct.errors import explained
 
 NAME = "concept"
@@ -33,30 +37,54 @@ def fresh_adapter(unet: nn.Module, rank: int, seed: int) -> Iterator[dict[str, n
         tuner.unload()
 
 
-def switch(
-    unet: nn.Module, adapters: Sequence[tuple[dict[str, Tensor], float]]
-) -> Callable[[], AbstractContextManager[None]]:
-    """A `with` block in which the UNet has these adapters, by weight, at no cost to a pass."""
-    merged: dict[nn.Parameter, Tensor] = {}
-    with explained("the concept's adapter does not fit this model", *MISFITS):
-        for adapter, share in adapters:
-            for name in sorted({key.rsplit(".", 2)[0] for key in adapter}):
-                weight = unet.get_parameter(f"{name}.weight")
-                up, down = (adapter[f"{name}.lora_{x}.weight"].flatten(1).float() for x in "BA")
-                if (len(up), *down.shape) != (len(weight), up.size(1), weight[0].numel()):
-                    raise ValueError(f"{name} has another shape")
-                delta = (up.to(weight.device) @ down.to(weight.device)).view_as(weight)
-                merged[weight] = (merged.get(weight, weight.data) + share * delta).to(weight)
-    swaps = [(weight, weight.data, changed) for weight, changed in merged.items()]
+class MergedAdapter:
+    """Adapters by weight, added to copies of the UNet's weights so that a pass costs no more."""
+
+    def __init__(
+        self, unet: nn.Module, adapters: Sequence[tuple[dict[str, Tensor], float]]
+    ) -> None:
+        self.merged: dict[nn.Parameter, Tensor] = {}
+        with explained("the concept's adapter does not fit this model", *MISFITS):
+            for adapter, share in adapters:
+                for name in sorted({key.rsplit(".", 2)[0] for key in adapter}):
+                    weight = unet.get_parameter(f"{name}.weight")
+                    up, down = (adapter[f"{name}.lora_{x}.weight"].flatten(1).float() for x in "BA")
+                    if (len(up), *down.shape) != (len(weight), up.size(1), weight[0].numel()):
+                        raise ValueError(f"{name} has another shape")
+                    delta = (up.to(weight.device) @ down.to(weight.device)).view_as(weight)
+                    so_far = self.merged.get(weight, weight.data)
+                    self.merged[weight] = (so_far + share * delta).to(weight)
 
     @contextmanager
-    def adapted() -> Iterator[None]:
+    def active(self) -> Iterator[None]:
+        originals = {weight: weight.data for weight in self.merged}
         try:
-            for weight, _, changed in swaps:
+            for weight, changed in self.merged.items():
                 weight.data = changed
             yield
         finally:
-            for weight, plain, _ in swaps:
-                weight.data = plain
+            for weight, original in originals.items():
+                weight.data = original
 
-    return adapted
+
+def fuse_loras(loras: Sequence[tuple[Path, float]], unet: Any, clips: dict[str, Any]) -> None:
+    """The stock pipelines know the many ways in which such files name their layers."""
+    if not loras:
+        return
+    parts = {"unet": unet, **clips, "vae": None, "tokenizer": None, "scheduler": None}
+    if len(clips) > 1:
+        pipeline = diffusers.StableDiffusionXLPipeline(**parts, tokenizer_2=None)
+    else:
+        absent = {"safety_checker": None, "feature_extractor": None}
+        pipeline = diffusers.StableDiffusionPipeline(
+            **parts, **absent, requires_safety_checker=False
+        )
+    for path, share in loras:
+        with explained(f"the LoRA {path} does not fit this model", Exception):
+            pipeline.load_lora_weights(safetensors.torch.load_file(path))
+            if not pipeline.get_list_adapters():
+                raise ValueError("it names none of its layers")
+            pipeline.fuse_lora(lora_scale=share, safe_fusing=True)
+            pipeline.unload_lora_weights()
+    for network in (unet, *clips.values()):
+        network.requires_grad_(False)

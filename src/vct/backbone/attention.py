@@ -1,6 +1,6 @@
 """The UNet's attention layers, opened up so that a rule can say how each one attends."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from vct.errors import VctError
 
 
 @dataclass(frozen=True)
-class Call:
+class AttentionCall:
     """One layer in one pass. Projections, [batch, heads, positions, channels], come on demand."""
 
     name: str
@@ -29,10 +29,10 @@ class Call:
     def positions(self) -> int:
         return self.x.size(1)
 
-    def sample(self, k: int) -> "Call":
+    def sample(self, k: int) -> "AttentionCall":
         """The call for one latent of the batch."""
         context = None if self.context is None else self.context[k : k + 1]
-        return Call(self.name, self.layer, self.x[k : k + 1], context)
+        return AttentionCall(self.name, self.layer, self.x[k : k + 1], context)
 
     def q(self) -> Tensor:
         return self._heads(self.layer.to_q(self.x))
@@ -43,29 +43,35 @@ class Call:
     def v(self) -> Tensor:
         return self._heads(self.layer.to_v(self.context if self.is_cross else self.x))
 
+    def plain(self) -> Tensor:
+        """The output with no rule."""
+        return attend(self.q(), self.k(), self.v())
+
     def _heads(self, x: Tensor) -> Tensor:
         return x.unflatten(2, (self.layer.heads, -1)).transpose(1, 2)
 
 
-def plain(call: Call) -> Tensor:
-    return attend(call.q(), call.k(), call.v())
+Rule = Callable[[AttentionCall], Tensor | None]  # a layer's output, or None for its plain one
 
 
 @dataclass(frozen=True)
 class Layers:
-    """The names of a UNet's attention layers, by the part that they can play."""
+    """A UNet's attention layers, and their names by the part that they can play."""
 
+    names: dict[Attention, str]
     cross: frozenset[str]
     coarse: frozenset[str]  # self-attention below the finest latent resolution
     fine_decoder: frozenset[str]  # self-attention in the decoder, above its coarsest level
 
     @classmethod
-    def of(cls, unet: UNet2DConditionModel, names: Collection[str]) -> "Layers":
-        own = [name for name in names if name.endswith("attn1")]
+    def of(cls, unet: UNet2DConditionModel) -> "Layers":
+        names = {part: name for name, part in unet.named_modules() if isinstance(part, Attention)}
+        own = [name for name in names.values() if name.endswith("attn1")]
         finest = "down_blocks.0.", f"up_blocks.{len(unet.up_blocks) - 1}."
         decoder = [name for name in own if name.startswith("up_blocks")]
         return cls(
-            cross=frozenset(names) - set(own),
+            names,
+            cross=frozenset(names.values()) - set(own),
             coarse=frozenset(n for n in own if not n.startswith(finest)),
             fine_decoder=frozenset(
                 n for n in decoder if n.split(".")[1] != decoder[0].split(".")[1]
@@ -75,12 +81,11 @@ class Layers:
 
 @dataclass
 class Processor:
-    """Serves every layer, by the rule of the moment."""
+    """What diffusers calls in place of a layer's attention."""
 
     names: dict[Attention, str]
-    layers: Layers
-    rule: Callable[[Call], Tensor] = plain
-    calls: int = 0
+    rule: Rule | None = None
+    was_called: bool = False
 
     def __call__(
         self,
@@ -89,32 +94,31 @@ class Processor:
         encoder_hidden_states: Tensor | None = None,
         attention_mask: None = None,
     ) -> Tensor:
-        self.calls += 1
-        heads = self.rule(Call(self.names[attn], attn, hidden_states, encoder_hidden_states))
+        self.was_called = True
+        call = AttentionCall(self.names[attn], attn, hidden_states, encoder_hidden_states)
+        heads = self.rule(call) if self.rule else None
+        if heads is None:
+            heads = call.plain()
         return attn.to_out[0](heads.transpose(1, 2).flatten(2))
 
-    @contextmanager
-    def following(self, rule: Callable[[Call], Tensor]) -> Iterator[None]:
-        """Apply `rule` to the pass inside the block."""
-        self.rule, self.calls = rule, 0
-        try:
-            yield
-        finally:
-            self.rule = plain
-        if not self.calls:
-            raise VctError("attention control reached no layer of this model")
+
+def use_own_kernels(layers: Layers) -> None:
+    """For good, since gradient checkpointing runs a layer again after its pass has ended."""
+    for layer in layers.names:
+        layer.set_processor(Processor(layers.names))
 
 
 @contextmanager
-def opened(unet: UNet2DConditionModel) -> Iterator[Processor]:
-    """Install one processor for one run, and put the model's own back afterwards."""
-    names = {layer: name for name, layer in unet.named_modules() if isinstance(layer, Attention)}
-    originals = {layer: layer.processor for layer in names}
-    processor = Processor(names, Layers.of(unet, names.values()))
+def control_attention(layers: Layers, rule: Rule) -> Iterator[None]:
+    """Apply `rule` to the passes inside the block."""
+    processor = Processor(layers.names, rule)
+    originals = {layer: layer.processor for layer in layers.names}
     try:
-        for layer in names:
+        for layer in originals:
             layer.set_processor(processor)
-        yield processor
+        yield
     finally:
         for layer, original in originals.items():
             layer.set_processor(original)
+    if not processor.was_called:
+        raise VctError("attention control reached no layer of this model")

@@ -6,8 +6,8 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from vct.backbone.building import BUILDING
-from vct.backbone.sources import BUNDLED
+from vct.backbone.devices import BUILDING
+from vct.files import BUNDLED
 
 WEIGHTS = BUNDLED / "critic" / "model.safetensors"
 WIDTHS = (16, 48, 96, 128, 160)

@@ -2,19 +2,26 @@
 
 import ctypes
 import platform
+from threading import RLock
 
 import torch
 
 from vct.errors import VctError
 
+BUILDING = RLock()
+
 
 def choose_device(name: str = "auto") -> torch.device:
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
     wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
     if wanted not in present:
         raise VctError(f"there is no device {name!r} here, only {', '.join(present)}")
     return torch.device(wanted)
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 
 def return_freed_memory() -> None:

@@ -1,11 +1,12 @@
-"""Attention on [batch, heads, positions, channels], by the quickest routine for the device."""
+"""Quicker routines with the same output: attention, and a VAE decoder's upsampling."""
 
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
 import torch
-from torch import Tensor
+from diffusers.models.upsampling import Upsample2D
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 SCORES_AT_ONCE = 2**22  # what a CPU's cache holds
@@ -72,3 +73,25 @@ def _blocks(q: Tensor, k: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
         few = q[these]
         scores = room[: few.shape[:2].numel() * keys].view(*few.shape[:2], keys)
         yield *these, torch.bmm(few, k_t[these[0]], out=scores).exp_()
+
+
+class Doubling(nn.Module):
+    """Doubling and then convolving, as one transposed convolution with 4 products for every 9."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.conv = conv
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Taps that would fall on copies of one position are summed beforehand."""
+        taps = F.avg_pool2d(self.conv.weight.float(), 2, stride=1, padding=1, divisor_override=1)
+        kernel = taps.flip(2, 3).transpose(0, 1).to(x)
+        return F.conv_transpose2d(x, kernel, self.conv.bias, stride=2, padding=1)
+
+
+def streamline(decoder: nn.Module) -> None:
+    for name, layer in list(decoder.named_modules()):
+        if isinstance(layer, nn.SiLU):
+            layer.inplace = True  # each follows a norm, whose output nothing else reads
+        if isinstance(layer, Upsample2D):
+            decoder.set_submodule(name, Doubling(layer.conv))

@@ -11,17 +11,17 @@ from PIL import Image
 from torch import nn
 from transformers import CLIPImageProcessorPil
 
-from vct.backbone.building import BUILDING
-from vct.backbone.layout import Layout
+from vct.backbone.devices import BUILDING
 from vct.backbone.loading import load_network, loading
+from vct.backbone.spec import ModelSpec
 
 LAYERS_A_MAP = 50
 
 
 class SafetyChecker:
-    def __init__(self, layout: Layout, device: torch.device, dtype: torch.dtype) -> None:
-        self.layout, self.device, self.dtype = layout, device, dtype
-        with loading(folder := layout.folder / "feature_extractor"):
+    def __init__(self, spec: ModelSpec, device: torch.device, dtype: torch.dtype) -> None:
+        self.spec, self.device, self.dtype = spec, device, dtype
+        with loading(folder := spec.folder / "feature_extractor"):
             self.prepare = CLIPImageProcessorPil.from_pretrained(folder)
 
     def flags(self, image: Image.Image) -> bool:
@@ -37,7 +37,7 @@ class SafetyChecker:
     @contextmanager
     def _streamed(self) -> Iterator[nn.Module]:
         """For one pass: each linear layer is read from the mapped file, used and dropped."""
-        halved = ".fp16." in self.layout.weights("safety_checker").name
+        halved = ".fp16." in self.spec.weights("safety_checker").name
         stored = torch.float16 if halved else torch.float32  # which loads without a copy
         network = self._load(stored)
         names, turns = {layer: name for name, layer in network.named_modules()}, count()
@@ -64,4 +64,4 @@ class SafetyChecker:
         network.to("meta")  # its hooks hold it until the next garbage collection
 
     def _load(self, dtype: torch.dtype) -> nn.Module:
-        return load_network(self.layout, "safety_checker", StableDiffusionSafetyChecker, dtype)
+        return load_network(self.spec, "safety_checker", StableDiffusionSafetyChecker, dtype)

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import torch
-
 import vct
 from vct.batch.job import Job, Outcome
 from vct.errors import VctError, explained, needs_extra
@@ -74,7 +72,7 @@ def run(
         with explained("Ray failed", ray.exceptions.RayError):
             count, each = _share_out(ray.cluster_resources(), ray.nodes(), model["device"], workers)
             described = {"arguments": job.arguments, "overwrite": job.overwrite}
-            if job.learns:
+            if job.shared.learns:
                 learned = ray.get(ray.remote(**each)(_learn).remote(model, described, folder))
                 if isinstance(learned, str):
                     raise VctError(learned)
@@ -104,6 +102,8 @@ def run(
 
 def _same_threads(shared: bool) -> dict[str, str]:
     """Another number of threads rounds otherwise, and polishing makes other strokes of that."""
+    import torch  # which the command line's mistakes never wait for
+
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
     return threads | ({"OMP_WAIT_POLICY": "PASSIVE"} if shared else {})
 

@@ -1,6 +1,8 @@
-"""The work on one picture of many, in three steps that can overlap with other pictures'."""
+"""A job of many pictures, each in three steps that can overlap with its neighbours'."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -8,13 +10,14 @@ from PIL import Image
 
 from vct.batch.outputs import is_done
 from vct.errors import FlaggedError, NotFiniteError, VctError
-from vct.files.pictures import read_picture
-from vct.files.results import Result, format_of, recipe_of_picture
+from vct.imaging.reading import read_picture
+from vct.imaging.writing import format_of
 from vct.progress import OnProgress
+from vct.result import Result, recipe_of_picture
 
 if TYPE_CHECKING:
     from vct import Concept, Translator
-    from vct.translator.requests import Request
+    from vct.request import Request
 
 WRITTEN, DONE, FAILED = "written", "already done", "failed"
 
@@ -37,22 +40,15 @@ class Job:
 
     def __post_init__(self) -> None:
         """Raise any fault that every picture would share."""
-        self._shared = self.translator.request(
+        self.shared = self.translator.request(
             Image.new("L", (1, 1)), **self.arguments | {"mask": None}
         )
 
-    @property
-    def learns(self) -> bool:
-        settings = self._shared.settings
-        return bool(settings.learn_steps and settings.strength and not self._shared.concepts)
-
     def learn(self, progress: OnProgress) -> "Concept | None":
         """The references' concept, if the job needs one."""
-        shared, settings = self._shared, self._shared.settings
-        if self.learns and not self.learned:
-            self.learned = self.translator.learn(
-                shared.references, progress=progress, **asdict(settings)
-            )
+        shared = self.shared
+        if shared.learns and not self.learned:
+            self.learned = self.translator.learn_with(shared.references, shared.settings, progress)
         return self.learned
 
     def read(self, content: Path, output: Path) -> "Request | Outcome":
@@ -71,8 +67,7 @@ class Job:
     ) -> Result | Outcome:
         if isinstance(request, Outcome):
             return request
-        if concept := self.learn(progress):
-            request = replace(request, concepts=[(concept, 1)])
+        request = replace(request, learned=self.learn(progress))
         try:
             return self.translator.run(request, progress)
         except (FlaggedError, NotFiniteError) as error:
@@ -93,3 +88,22 @@ def _failure(content: Path, output: Path, error: VctError) -> Outcome:
     return Outcome(
         str(content), str(output), FAILED, str(error) if named else f"{content}: {error}"
     )
+
+
+def run_here(
+    job: Job, pairs: dict[Path, Path], report: Callable[[Outcome], None], progress: OnProgress
+) -> None:
+    """The next picture is read and the last is written while one is drawn."""
+
+    def write(pair: tuple[Path, Path], result: Result | Outcome) -> None:
+        report(job.write(*pair, result))
+
+    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+        readings = (reader.submit(job.read, *pair) for pair in pairs.items())  # lazily
+        reading, writing = next(readings), writer.submit(lambda: None)
+        for pair in pairs.items():
+            request, reading = reading.result(), next(readings, Future())
+            result = job.draw(*pair, request, progress)
+            writing.result()
+            writing = writer.submit(write, pair, result)
+        writing.result()

@@ -6,11 +6,11 @@ from itertools import count
 from pathlib import Path
 
 from vct.errors import VctError
-from vct.files.folders import listing
-from vct.files.pictures import SUFFIXES
-from vct.files.recipes import Recipe
-from vct.files.results import format_of, recipe_of_picture
-from vct.files.writing import check_writable
+from vct.files import check_writable
+from vct.imaging.reading import SUFFIXES, listing
+from vct.imaging.writing import format_of
+from vct.recipe import Recipe
+from vct.result import recipe_of_picture
 
 
 def plan(sources: list[Path], output: str, recursive: bool = False) -> dict[Path, Path]:

@@ -1,21 +1,146 @@
-"""The entry point: run one command, and end on one line if it fails."""
+"""The entry point and the grammar. Nothing slow is imported, so help comes at once."""
 
-from importlib import import_module
+import argparse
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
 
-from vct.cli.arguments import parse
+from vct.cli.options import add_model, add_output, add_settings, varied, weighted
 from vct.errors import VctError
+from vct.evaluation import KINDS
+from vct.settings import DECLARED, GENERAL, LEARNING, TRANSLATION
+
+SEVERAL: dict[str, Any] = {"nargs": "+", "type": Path}
+REPEATED: dict[str, Any] = {"action": "append", "default": []}
+EXTENDED: dict[str, Any] = {**SEVERAL, "action": "extend", "default": []}
 
 
 def main(argv: list[str] | None = None) -> int:
     args = parse(argv)
-    from vct.cli.console import plain_warnings, say  # help and usage errors need none of it
+    from vct.cli import commands, console  # help and usage errors need none of it
 
     try:
-        with plain_warnings():
-            return import_module(f"vct.cli.{args.command}").run(args)
+        with console.plain_warnings():
+            return getattr(commands, args.command)(args)
     except VctError as error:
-        say(f"vct: {error}")
+        console.say(f"vct: {error}")
         return 1
     except KeyboardInterrupt:
-        say("vct: interrupted")
+        console.say("vct: interrupted")
         return 130
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def parse(argv: list[str] | None) -> argparse.Namespace:
+    """The arguments; the settings that were given are gathered in `options`."""
+    parser = Parser(prog="vct", description="Redraw a picture with the concept of a reference.")
+    parser.add_argument("--version", action="version", version=version("visual-concept-translator"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for grammar, text in COMMANDS.items():
+        name = grammar.__name__.lstrip("_")
+        grammar(commands.add_parser(name, help=text, description=text, allow_abbrev=False))
+    args = parser.parse_args(argv)
+    if args.command in ("translate", "sweep") and not (args.reference or args.concept):
+        commands.choices[args.command].error("give --reference PICTURE or --concept FILE")
+    if (
+        args.command == "translate"
+        and args.workers is not None
+        and not (args.ray and args.workers > 0)
+    ):
+        commands.choices["translate"].error("--workers goes with --ray, and is 1 or more")
+    args.options = {name: value for name, value in vars(args).items() if name in DECLARED}
+    return args
+
+
+def _translate(parser: Parser) -> None:
+    add = parser.add_argument
+    add("content", **SEVERAL, metavar="CONTENT", help="files or folders")
+    add("--reference", **REPEATED, type=Path, metavar="PICTURE", help="to learn from; repeatable")
+    add("--concept", **REPEATED, type=weighted, metavar="FILE[:WEIGHT]", help="repeat it to blend")
+    add("--mask", type=Path, metavar="PICTURE", help="only its white area changes")
+    _reference_mask(parser)
+    add("--settings-from", type=Path, metavar="RESULT", help="start from a result's settings")
+    add_output(parser, "FILE_OR_FOLDER")
+    add("--recursive", action="store_true", help="take subfolders too, and mirror them")
+    add("--json", action="store_true", help="print a line of JSON for each picture")
+    add("--ray", nargs="?", const="local", metavar="ADDRESS", help="run on Ray, here or a cluster")
+    add("--workers", type=int, metavar="N", help="on Ray (default: one a GPU, else one a machine)")
+    add_settings(parser, GENERAL, TRANSLATION, LEARNING)
+
+
+def _learn(parser: Parser) -> None:
+    parser.add_argument("reference", **SEVERAL, metavar="REFERENCE", help="files or folders")
+    _reference_mask(parser)
+    add_output(parser, "CONCEPT.safetensors")
+    add_settings(parser, GENERAL, LEARNING)
+
+
+def _reference_mask(parser: Parser) -> None:
+    text = "learn from its white area only; one for each reference"
+    parser.add_argument("--reference-mask", **REPEATED, type=Path, metavar="PICTURE", help=text)
+
+
+def _sweep(parser: Parser) -> None:
+    add = parser.add_argument
+    add("content", **SEVERAL, metavar="CONTENT", help="files or folders")
+    add("--reference", **EXTENDED, metavar="PICTURE", help="files or folders; each is tried alone")
+    add("--concept", **EXTENDED, metavar="FILE", help="concepts learned before")
+    add("--vary", **REPEATED, type=varied, metavar="NAME=A,B,C", help="a setting; once or twice")
+    add_output(parser, "GRID")
+    add("--results", type=Path, metavar="FOLDER", help="also save each cell at its full size")
+    add("--cell", type=int, default=320, metavar="N", help="a cell's side (default: %(default)s)")
+    add_settings(parser, GENERAL, TRANSLATION, LEARNING)
+
+
+def _evaluate(parser: Parser) -> None:
+    add = parser.add_argument
+    add("result", **SEVERAL, metavar="RESULT", help="files or folders")
+    for role in ("content", "reference"):
+        add(f"--{role}", **EXTENDED, required=True, metavar="PICTURE", help="files or folders")
+    add("--json", type=Path, metavar="FILE", help="write the scores")
+    add("--sheet", type=Path, metavar="PICTURE", help="draw a contact sheet")
+    add("--device", default="auto", help="cuda, cuda:N, mps or cpu (default: the best)")
+    add_output(parser, None)
+
+
+def _pattern(parser: Parser) -> None:
+    parser.add_argument("kind", choices=KINDS)
+    parser.add_argument("picture", type=Path, metavar="PICTURE", help="any photograph")
+    parser.add_argument(
+        "--seed", type=int, default=0, help="chooses palette, direction and spacing"
+    )
+    add_output(parser, "REFERENCE.png")
+
+
+def _studio(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="any but loopback needs a password in VCT_PASSWORD")
+    add("--port", type=int, help="default: the first free one from 7860")
+    add("--shelf", type=Path, metavar="FOLDER", help="where saved concepts are kept")
+    add_model(parser, checks_safety=True)
+
+
+def _export(parser: Parser) -> None:
+    parser.add_argument("concept", type=Path, metavar="CONCEPT")
+    add_output(parser, "FOLDER")
+
+
+def _inspect(parser: Parser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="a result or a concept")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+COMMANDS = {
+    _translate: "redraw pictures with a reference's concept",
+    _learn: "learn a concept from references and save it",
+    _studio: "work in the browser",
+    _sweep: "draw a grid of references by contents, or of settings by value",
+    _evaluate: "score results for structure, palette and texture",
+    _pattern: "make a reference whose right answer is known, for evaluate",
+    _export: "write a concept as files for diffusers, A1111 and ComfyUI",
+    _inspect: "show what a result or a concept holds",
+}

@@ -13,10 +13,10 @@ from PIL import Image
 from vct.errors import VctError
 from vct.evaluation.patterns import restyled, style_of
 from vct.evaluation.scores import Scorer, Scores
-from vct.files.pictures import read_picture
-from vct.files.results import recipe_of_picture
-from vct.files.sheets import Cell, draw_sheet, thumbnail
-from vct.progress import OnProgress, counted
+from vct.imaging.reading import read_picture
+from vct.imaging.sheets import Cell, draw_sheet, thumbnail
+from vct.progress import OnProgress, Stage
+from vct.result import recipe_of_picture
 
 SIDE, COLUMNS = 256, 6
 
@@ -59,7 +59,7 @@ class Report:
         self.scored: list[tuple[Trial, Scores]] = []
         self._rows: dict[tuple[Path, Path], list[Cell]] = {}
         read = lru_cache(2)(read_picture)
-        for k in counted("scoring", len(trials), progress):
+        for k in Stage("scoring", len(trials), progress):
             trial = trials[k]
             result, content, reference = (
                 read_picture(trial.result),

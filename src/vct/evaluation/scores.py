@@ -14,12 +14,10 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoModelForImageClassification, Dinov2Model
 
-from vct.backbone.building import BUILDING
-from vct.backbone.devices import choose_device
+from vct.backbone.devices import BUILDING, choose_device
 from vct.errors import explained
-from vct.files.pictures import Picture, PictureSource, read_picture
-from vct.files.tensors import to_pixels, working_size
-from vct.method.finish import luma
+from vct.imaging.reading import Picture, PictureSource, read_picture
+from vct.imaging.tensors import luma, to_pixels, working_size
 
 STRUCTURE_MODEL, TEXTURE_MODEL = "facebook/dinov2-small", "microsoft/resnet-50"
 SIDE = 512  # pictures are compared at this size, whatever their own

@@ -11,17 +11,18 @@ from typing import Any, NamedTuple
 import xxhash
 from PIL import Image
 
+from vct.concept import Concept
 from vct.errors import FlaggedError, VctError
-from vct.files.concepts import Concept
-from vct.files.pictures import Picture, PictureSource, read_picture
-from vct.files.recipes import Recipe
-from vct.files.results import Result, save_image
-from vct.files.sheets import Cell, draw_sheet, thumbnail
-from vct.files.writing import PathLike
+from vct.files import PathLike
+from vct.imaging.reading import Picture, PictureSource, read_picture
+from vct.imaging.sheets import Cell, draw_sheet, thumbnail
+from vct.imaging.writing import save_image
 from vct.progress import OnProgress
+from vct.recipe import Recipe
+from vct.request import Request
+from vct.result import Result
 from vct.settings import Settings
-from vct.translator.api import Translator
-from vct.translator.requests import Request
+from vct.translator import Translator
 
 MOST_CELLS, MOST_VARIED = 1024, 2
 
@@ -40,7 +41,7 @@ class Grid:
     recipe: Recipe
 
     def save(self, path: PathLike) -> None:
-        save_image(self.image, Path(path), self.recipe)
+        save_image(self.image, Path(path), {"vct": self.recipe.to_json()})
 
 
 class Sweep:
@@ -67,7 +68,11 @@ class Sweep:
         self._content = lru_cache(1)(lambda k: read_picture(contents[k]))
         self._sources = [r if isinstance(r, Concept) else read_picture(r) for r in references]
         axes = product(range(len(contents)), range(len(references)), product(*self.vary.values()))
-        self.recipes = {place: self._request(place).recipe for place in map(Place._make, axes)}
+        self.recipes: dict[Place, Recipe] = {}
+        self._settings: dict[Place, Settings] = {}
+        for place in map(Place._make, axes):
+            request = self._request(place)
+            self.recipes[place], self._settings[place] = request.recipe, request.settings
 
     @property
     def recipe(self) -> Recipe:
@@ -84,9 +89,9 @@ class Sweep:
         """Each cell's result, or None if it was flagged, in the order that reuses most."""
 
         def order(place: Place) -> tuple[object, ...]:
-            settings = Settings(**self.recipes[place].settings)
+            settings = self._settings[place]
             outer = place.reference if settings.reference_attention else 0
-            return outer, place.content, repr(settings.for_inversion)
+            return settings.dtype, outer, place.content, settings.size, repr(settings.for_inversion)
 
         for place in sorted(self.recipes, key=order):
             try:

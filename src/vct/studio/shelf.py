@@ -7,12 +7,12 @@ from pathlib import Path
 
 from PIL import Image
 
+from vct.concept import Concept
 from vct.errors import VctError
-from vct.files.concepts import Concept
-from vct.files.pictures import read_picture
-from vct.files.results import save_image
-from vct.files.sheets import thumbnail
-from vct.files.writing import write_atomically
+from vct.files import write_atomically
+from vct.imaging.reading import read_picture
+from vct.imaging.sheets import thumbnail
+from vct.imaging.writing import save_image
 
 SIDE, LONGEST_NAME = 192, 80
 

@@ -1,0 +1,153 @@
+"""A model on disk, and what can be known of it without loading its weights."""
+
+import hashlib
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from vct.errors import VctError, explained
+from vct.imaging.reading import Picture
+from vct.imaging.tensors import working_size
+from vct.recipe import ModelIdentity
+
+INDEX, OWN_DEFAULTS, SCHEDULE = "model_index.json", "vct.json", "scheduler/scheduler_config.json"
+WEIGHT_ENDINGS = (".fp16.safetensors", ".safetensors", ".fp16.bin", ".bin")  # best first
+WEIGHT_STEMS = ("diffusion_pytorch_model", "model", "pytorch_model")
+FAMILIES = {768: "sd1", 1024: "sd2", 768 + 1280: "sdxl"}  # by the width of a token
+KINDS = "vct runs Stable Diffusion 1.x, 2.x and XL"
+
+
+def best_weights(part: str, files: Collection[str]) -> str | None:
+    """Of a model's files, the one to load this part from."""
+    names = (f"{part}/{stem}{ending}" for ending in WEIGHT_ENDINGS for stem in WEIGHT_STEMS)
+    return next((name for name in names if name in files), None)
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    folder: Path  # in diffusers' layout
+    checkpoint: Path | None = None  # one file that holds the weights in the folder's stead
+    changes: tuple[tuple[str, Any], ...] = ()  # to the folder's noise schedule
+    loras: tuple[tuple[Path, float], ...] = ()
+    checks_safety: bool = False  # if the model has a checker
+
+    def config(self, file: str) -> dict[str, Any]:
+        with explained(f"cannot read {self.folder / file}", OSError, ValueError):
+            return json.loads((self.folder / file).read_bytes())
+
+    def class_name(self, part: str) -> str | None:
+        return self.config(INDEX).get(part, [None, None])[1]
+
+    @cached_property
+    def encoders(self) -> list[str]:
+        return [part for part in ("text_encoder", "text_encoder_2") if self.class_name(part)]
+
+    @cached_property
+    def networks(self) -> list[str]:
+        """The parts whose weights are needed."""
+        parts = ["unet", "vae", *self.encoders]
+        if self.checks_safety and self.class_name("safety_checker"):
+            parts.append("safety_checker")
+        return parts
+
+    def weights(self, part: str) -> Path:
+        if self.checkpoint:
+            return self.checkpoint
+        name = best_weights(part, [f"{part}/{f.name}" for f in (self.folder / part).glob("*")])
+        if name is None:
+            raise VctError(f"the model {self.name} has no weights in {self.folder / part}")
+        return self.folder / name
+
+    def check_kind(self) -> None:
+        """Refuse a model that the method cannot run on."""
+        if not (self.folder / INDEX).is_file():
+            raise VctError(f"{self.folder} is not a diffusers model: it has no {INDEX}")
+        kind = self.config(INDEX).get("_class_name", "model of an unknown kind")
+        if (
+            self.class_name("unet") != "UNet2DConditionModel"
+            or self.class_name("text_encoder") != "CLIPTextModel"
+            or self.class_name("text_encoder_2") not in (None, "CLIPTextModelWithProjection")
+            or self.class_name("vae") not in ("AutoencoderKL", "PatchCodec")
+        ):
+            raise VctError(f"{self.name} is a {kind}; {KINDS}")
+        unet = self.config("unet/config.json")
+        if unet.get("in_channels") != unet.get("out_channels"):
+            raise VctError(f"{self.name} is an inpainting or editing model; use its base model")
+        if unet.get("class_embed_type") or unet.get("time_cond_proj_dim"):
+            raise VctError(f"{self.name} is a {kind} whose UNet takes other inputs; {KINDS}")
+        if "sigma_data" in self.schedule:
+            raise VctError(f"{self.name} has an EDM noise schedule; {KINDS}")
+        if self.schedule.get("prediction_type", "epsilon") not in ("epsilon", "v_prediction"):
+            raise VctError(f"{self.name} predicts neither epsilon nor v; {KINDS}")
+
+    @cached_property
+    def schedule(self) -> dict[str, Any]:
+        return self.config(SCHEDULE) | dict(self.changes)
+
+    @cached_property
+    def scale(self) -> int:
+        """Pixels to a latent position, along a side."""
+        vae = self.config("vae/config.json")
+        return vae.get("patch_size") or 2 ** (len(vae["block_out_channels"]) - 1)
+
+    @cached_property
+    def resolution(self) -> int:
+        """The side of the square that the model was trained on."""
+        return self.config("unet/config.json")["sample_size"] * self.scale
+
+    def reference_side(self, size: int) -> int:
+        """References are never tiled: a larger result has more strokes, not larger ones."""
+        return min(size, self.resolution)
+
+    def reference_size(self, reference: Picture, size: int) -> tuple[int, int]:
+        return working_size(reference.rgb.size, self.reference_side(size), self.scale)
+
+    @cached_property
+    def token_widths(self) -> tuple[int, ...]:
+        return tuple(self.config(f"{part}/config.json")["hidden_size"] for part in self.encoders)
+
+    @cached_property
+    def most_tokens(self) -> int:
+        return self.config("text_encoder/config.json")["max_position_embeddings"] - 2
+
+    @cached_property
+    def empty_is_zero(self) -> bool:
+        """Whether the model's own pipeline takes zeros for an absent prompt."""
+        return len(self.encoders) > 1 and self.config(INDEX).get(
+            "force_zeros_for_empty_prompt", True
+        )
+
+    @property
+    def knows_words(self) -> bool:
+        return self._own.get("knows_words", True)
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """The model's own settings, under "all" or a preset's name."""
+        own, implied = self._own.get("defaults", {}), {"size": self.resolution}
+        if self.empty_is_zero:  # the content's cross-attention is then uniform: nothing to keep
+            implied["cross_attention"] = 0
+        return own | {"all": implied | own.get("all", {})}
+
+    @cached_property
+    def identity(self) -> ModelIdentity:
+        shares = [share for _, share in self.loras]
+        state = xxhash.xxh3_128(json.dumps([self.schedule, shares], sort_keys=True).encode())
+        files = dict.fromkeys(map(self.weights, ("unet", "vae", *self.encoders)))
+        for path in (*files, *(lora for lora, _ in self.loras)):
+            with explained(f"cannot read {path}", OSError), path.open("rb") as file:
+                hashlib.file_digest(file, lambda: state)
+        width = sum(self.token_widths)
+        family = self._own.get("family") or FAMILIES.get(width, f"clip-{width}")
+        name = " + ".join([self.name, *(lora.stem for lora, _ in self.loras)])
+        return ModelIdentity(name, family, state.hexdigest())
+
+    @cached_property
+    def _own(self) -> dict[str, Any]:
+        return self.config(OWN_DEFAULTS) if (self.folder / OWN_DEFAULTS).exists() else {}

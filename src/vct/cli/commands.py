@@ -1,0 +1,258 @@
+"""What each command does, on the public API. PyTorch is imported late, so mistakes never wait."""
+
+import argparse
+import json
+import os
+import re
+import sys
+from collections import Counter
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import platformdirs
+
+import vct
+from vct.batch import cluster, outputs
+from vct.batch.job import DONE, FAILED, WRITTEN, Job, Outcome, run_here
+from vct.cli import console
+from vct.errors import VctError, explained, needs_extra
+from vct.files import write_atomically
+from vct.imaging.masks import read_references
+from vct.imaging.reading import pictures_in, read_picture
+from vct.imaging.writing import format_of, save_image
+from vct.result import recipe_of_picture
+from vct.settings import GENERAL, LEARNING, TRANSLATION
+from vct.studio import is_loopback
+
+if TYPE_CHECKING:
+    from vct.evaluation.sweeps import Place
+
+PASSWORD = "VCT_PASSWORD"
+
+
+def translate(args: argparse.Namespace) -> int:
+    pairs = outputs.plan(args.content, args.output, args.recursive)
+    references, masks = pictures_in(args.reference), pictures_in(args.reference_mask)
+    files = [
+        *references,
+        *masks,
+        *(path for path, _ in args.concept),
+        args.mask,
+        args.settings_from,
+    ]
+    outputs.check_outputs(pairs.values(), [*pairs, *files])
+    earlier = args.settings_from and vct.read_recipe(args.settings_from)
+    arguments = {
+        "reference": read_references(references, masks),
+        "concept": [(vct.Concept.load(path), weight) for path, weight in args.concept],
+        "mask": args.mask and read_picture(args.mask),
+        **(_inherited(earlier.settings, learns=not args.concept) if earlier else {}),
+        **args.options,
+    }
+    if earlier and args.model is None and earlier.model.name == "mini":
+        args.model = "mini"
+    translator = console.load_translator(args)
+    if earlier and earlier.model.family != translator.model.family:
+        raise VctError(
+            f"{args.settings_from} was made with {earlier.model.name}, whose settings do not suit "
+            f"{translator.model.name}; name it with --model"
+        )
+    job, counts, lines = Job(translator, arguments, args.overwrite), Counter[str](), sys.stdout
+
+    with console.new_bar("pictures", len(pairs), disable=len(pairs) == 1) as bar:
+
+        def report(outcome: Outcome) -> None:
+            counts[outcome.status] += 1
+            messages = {WRITTEN: f"wrote {outcome.output}", DONE: f"{outcome.output} is {DONE}"}
+            console.say(messages.get(outcome.status, f"vct: {outcome.error}"))
+            if args.json:
+                print(
+                    json.dumps(outcome._asdict() | {"error": outcome.error or None}),
+                    file=lines,
+                    flush=True,
+                )
+            bar.update()
+
+        with console.bars() as progress, redirect_stdout(sys.stderr):  # Ray prints its news
+            if args.ray:
+                model = console.model_arguments(args)
+                cluster.run(job, model, pairs, report, args.ray, args.workers)
+            else:
+                run_here(job, pairs, report, progress)
+    if len(pairs) > 1:
+        console.say(", ".join(f"{count} {status}" for status, count in counts.items()))
+    return 1 if counts[FAILED] else 0
+
+
+def _inherited(recorded: dict[str, Any], learns: bool) -> dict[str, Any]:
+    """An earlier result's settings. Which half precision is fast depends on the device."""
+    values = vct.Settings.from_record(recorded).of(GENERAL, TRANSLATION, *[LEARNING] * learns)
+    return values | ({} if values["dtype"] == "float32" else {"dtype": "auto"})
+
+
+def learn(args: argparse.Namespace) -> int:
+    output, pictures, masks = (
+        Path(args.output),
+        *map(pictures_in, (args.reference, args.reference_mask)),
+    )
+    outputs.check_outputs([output], pictures + masks)
+    if output.suffix.lower() != ".safetensors":
+        raise VctError(f"cannot write {output}: a concept's name ends in .safetensors")
+    references = read_references(pictures, masks)
+
+    translator = console.load_translator(args)
+    from vct.concept import recipe_of_concept
+    from vct.request import concept_recipe
+
+    settings = translator.settings(**args.options)
+    recipe = concept_recipe(translator.spec, references, settings)
+    if outputs.is_done(output, recipe, recipe_of_concept, args.overwrite):
+        console.say(f"{output} is already done")
+        return 0
+    with console.bars() as progress:
+        translator.learn_with(references, settings, progress).save(output)
+    console.say(f"wrote {output}")
+    return 0
+
+
+def sweep(args: argparse.Namespace) -> int:
+    grid, contents, pictures = Path(args.output), *map(pictures_in, (args.content, args.reference))
+    inputs = contents + pictures + args.concept
+    format_of(grid)
+    outputs.check_outputs([grid], inputs)
+    if len(dict(args.vary)) < len(args.vary):
+        raise VctError("a setting is varied twice; list its values once")
+    references: list[Any] = [*pictures, *map(vct.Concept.load, args.concept)]
+    translator = console.load_translator(args)
+    sweep = vct.Sweep(translator, contents, references, dict(args.vary), args.cell, **args.options)
+
+    files = {}
+    for number, place in enumerate(sweep.recipes if args.results else (), 1):
+        names = contents[place.content].stem, (pictures + args.concept)[place.reference].stem
+        words = (re.sub(r"[^\w.]+", "_", word)[:32] for word in (*names, *sweep.label(place)))
+        files[place] = (
+            args.results
+            / f"{number:03}-{'-'.join(words).encode()[:200].decode(errors='ignore')}.png"
+        )
+    outputs.check_outputs(files.values(), inputs)
+    wanted = {grid: sweep.recipe} | {path: sweep.recipes[place] for place, path in files.items()}
+    if all([outputs.is_done(*pair, recipe_of_picture, args.overwrite) for pair in wanted.items()]):  # noqa: C419
+        console.say(f"{grid} is already done")
+        return 0
+
+    with console.new_bar("cells", len(sweep.recipes)) as bar, console.bars() as progress:
+
+        def keep(place: "Place", result: "vct.Result | None") -> None:
+            if result is None:
+                console.say("vct: the model's safety checker flagged a cell, which is left empty")
+            elif place in files:
+                result.save(files[place])
+            bar.update()
+
+        sweep.draw(progress, keep).save(grid)
+    console.say(f"wrote {grid}")
+    return 0
+
+
+def evaluate(args: argparse.Namespace) -> int:
+    results, contents, references = map(pictures_in, (args.result, args.content, args.reference))
+    wanted = [path for path in (args.json, args.sheet) if path]
+    outputs.check_outputs(wanted, results + contents + references)
+    for path in wanted:
+        outputs.check_free(path, args.overwrite)
+    if args.sheet:
+        format_of(args.sheet)
+    with console.importing():
+        from vct.evaluation.reports import Report, pair_up
+
+    trials = pair_up(results, contents, references)
+    console.hide_loading_bars()
+    with console.bars() as progress:
+        report = Report(trials, vct.Scorer(args.device), progress)
+    print("\n".join(map(console.printable, report.table())))
+    if args.json:
+        write_atomically(args.json, report.to_json().encode())
+    if args.sheet:
+        save_image(report.sheet(), args.sheet)
+    return 0
+
+
+def pattern(args: argparse.Namespace) -> int:
+    output = Path(args.output)
+    outputs.check_outputs([output], [args.picture])
+    if output.suffix.lower() != ".png" or not 0 <= args.seed < 2**63:
+        raise VctError("a pattern's name ends in .png, and its seed is from 0 to 2^63 - 1")
+    outputs.check_free(output, args.overwrite)
+    from vct.evaluation.patterns import ProceduralStyle, save_pattern
+
+    save_pattern(ProceduralStyle.draw(args.seed, args.kind), args.picture, output)
+    console.say(f"wrote {output}")
+    return 0
+
+
+def studio(args: argparse.Namespace) -> int:
+    password = os.environ.get(PASSWORD) or None
+    if not (password or is_loopback(args.host)):
+        raise VctError(f"other machines could reach {args.host}, so set a password in {PASSWORD}")
+    translator = console.load_translator(args)
+    with needs_extra("studio"):
+        from vct.studio.server import serve
+    from vct.studio.shelf import Shelf
+
+    shelf = Shelf(args.shelf or platformdirs.user_data_path("vct") / "shelf")
+
+    def started(address: str) -> None:
+        console.say(f"the studio is at {address} (Ctrl-C stops it)")
+
+    serve(translator, shelf, args.host, args.port, password, started)
+    return 0
+
+
+def export(args: argparse.Namespace) -> int:
+    from vct.embeddings import exported
+
+    contents = exported(vct.Concept.load(args.concept), args.concept.stem)
+    files = {Path(args.output) / name: data for name, data in contents.items()}
+    outputs.check_outputs(files, [args.concept])
+    with explained(f"cannot read {args.output}", OSError):
+        done = [p for p in files if outputs.is_done(p, files[p], Path.read_bytes, args.overwrite)]
+    for path, data in files.items():
+        if path not in done:
+            write_atomically(path, data)
+        console.say(f"{path} is already done" if path in done else f"wrote {path}")
+    return 0
+
+
+def inspect(args: argparse.Namespace) -> int:
+    is_concept = args.file.suffix.lower() in (".safetensors", ".pt", ".bin")
+    facts = _of_concept(args.file) if is_concept else _of_picture(args.file)
+    if args.json:
+        print(json.dumps(facts, indent=2))
+        return 0
+    for name, value in facts.items():
+        lines = [f"  {k}: {v}" for k, v in value.items()] if isinstance(value, dict) else []
+        for line in (f"{name}:", *lines) if lines else (f"{name}: {value}",):
+            print(console.printable(line))
+    return 0
+
+
+def _of_picture(path: Path) -> dict[str, Any]:
+    recipe = vct.read_recipe(path)
+    return {
+        "kind": "grid" if "cells" in recipe.inputs else "result",
+        **json.loads(recipe.to_json()),
+    }
+
+
+def _of_concept(path: Path) -> dict[str, Any]:
+    concept = vct.Concept.load(path)
+    holds = {
+        "tokens": len(concept.vectors),
+        "token width": concept.vectors.size(1),
+        "adapter weights": sum(weight.numel() for weight in concept.adapter.values()),
+        "palette colours": 0 if concept.palette is None else len(concept.palette),
+        "reference pictures": len(concept.references),
+    }
+    record = json.loads(concept.recipe.to_json()) if concept.recipe else {}
+    return {"kind": "concept" if record else "embedding", "holds": holds, **record}

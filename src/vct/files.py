@@ -1,0 +1,57 @@
+"""Writing a file whole or not at all, and opening tensors without running any code."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+from vct.errors import VctError, explained
+
+PathLike = str | os.PathLike[str]
+BUNDLED = Path(__file__).parent / "models"
+
+
+def check_writable(path: Path) -> None:
+    """Fail now if `path` could not be written after long work."""
+    with explained(f"cannot write {path}", OSError):
+        if path.is_dir():
+            raise VctError(f"cannot write {path}: it is a folder")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not folder.is_dir():
+            raise VctError(f"cannot write {path}: {folder} is not a folder")
+        trial = _partial(folder)
+        trial.touch()
+        trial.unlink()
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with explained(f"cannot write {path}", OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = _partial(path.parent)
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _partial(folder: Path) -> Path:
+    return folder / f".vct-{secrets.token_hex(8)}.partial"
+
+
+@contextmanager
+def open_tensors(path: Path) -> Iterator[Any]:
+    """A safetensors file; raises OSError or ValueError."""
+    path.open("rb").close()  # safetensors' own messages for these failures are obscure
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            yield file
+    except safetensors.SafetensorError:
+        raise ValueError("it is damaged, or not a safetensors file") from None

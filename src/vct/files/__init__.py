@@ -1,1 +1,0 @@
-"""Reading and writing pictures, results and concepts. Knows no model."""

@@ -1,0 +1,1 @@
+"""Reading and writing pictures and masks. Knows no model."""

@@ -1,0 +1,168 @@
+"""Any ordinary picture, read as a viewer shows it: upright, in sRGB, with its alpha apart."""
+
+import io
+import os
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+import xxhash
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from vct.errors import VctError, VctWarning, explained
+from vct.files import PathLike
+
+pillow_heif.register_heif_opener()
+
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP")  # JPEG's reader opens MPO
+SUFFIXES = {s: name for s, name in Image.registered_extensions().items() if name in FORMATS}
+SUFFIXES[".mpo"] = "JPEG"
+MOST_PIXELS = 500_000_000
+TOO_LARGE = f"it has more than the limit of {MOST_PIXELS // 10**6} megapixels"
+_LIMIT_LOCK = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Picture:
+    rgb: Image.Image
+    alpha: Image.Image | None = None
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def image(self) -> Image.Image:
+        """A copy with its alpha joined on."""
+        image = self.rgb.copy()
+        if self.alpha is not None:
+            image.putalpha(self.alpha)
+        return image
+
+    @cached_property
+    def digest(self) -> str:
+        """Names the pixels, whatever file they came in."""
+        state = xxhash.xxh3_128(repr(self.rgb.size).encode())
+        for plane in filter(None, (self.rgb, self.alpha)):
+            state.update(plane.tobytes())
+        return state.hexdigest()
+
+
+PictureSource = PathLike | Image.Image | Picture
+
+
+def name_of(source: PictureSource) -> str:
+    return "in memory" if isinstance(source, Picture | Image.Image) else str(source)
+
+
+@contextmanager
+def open_picture(path: PathLike) -> Iterator[Image.Image]:
+    """Read a file's header, and none of its pixels yet."""
+    with explained(f"cannot read {path}", Exception), _our_limit():  # Pillow raises many kinds
+        try:
+            image = Image.open(Path(path), formats=FORMATS)
+        except UnidentifiedImageError:
+            raise ValueError(f"it is damaged, or not a {', '.join(FORMATS)} picture") from None
+        except Image.DecompressionBombError:
+            raise ValueError(TOO_LARGE) from None
+        with image:
+            if image.width * image.height > MOST_PIXELS:
+                raise ValueError(TOO_LARGE)
+            yield image
+
+
+@contextmanager
+def _our_limit() -> Iterator[None]:
+    """Pillow's own limit is below a phone's 200 megapixels. It is global, so it is put back."""
+    with _LIMIT_LOCK:
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MOST_PIXELS
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+
+
+def read_picture(source: PictureSource) -> Picture:
+    if isinstance(source, Picture):
+        return source
+    if isinstance(source, Image.Image):
+        return _as_shown(source, "the picture")
+    if not isinstance(source, str | os.PathLike):
+        raise VctError(f"a picture is a path or a PIL image, not {type(source).__name__}")
+    with open_picture(source) as image:
+        return _as_shown(image, str(source))
+
+
+def _as_shown(image: Image.Image, name: str) -> Picture:
+    with explained(f"cannot read {name}", Exception):  # Pillow's decoders raise many kinds
+        if 0 in image.size:
+            raise VctError(f"cannot read {name}: it has no pixels")
+        if getattr(image, "is_animated", False) and image.format != "MPO":
+            warnings.warn(f"{name} has several frames; only one is used", VctWarning, stacklevel=2)
+        if image.width * image.height > MOST_PIXELS:
+            raise ValueError(TOO_LARGE)
+        profile = image.info.get("icc_profile")
+        image = _in_8_bits(ImageOps.exif_transpose(image))
+        alpha = None
+        if image.has_transparency_data:
+            image = image.convert("LA" if image.mode in ("L", "LA", "La") else "RGBA")
+            alpha = image.getchannel("A")
+        rgb = _in_srgb(image, profile, name)
+    rgb.info.clear()
+    return Picture(rgb, alpha)
+
+
+def _in_8_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep greys to white."""
+    if image.mode != "F" and not image.mode.startswith("I"):
+        return image
+    values = np.asarray(image)
+    levels = values * np.float32(255 if image.mode == "F" else 255 / 65535)
+    grey = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None, name: str) -> Image.Image:
+    if profile:
+        try:
+            source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            mode = {"GRAY": "L", "CMYK": "CMYK"}.get(source.profile.xcolor_space, "RGB")
+            if mode == "RGB" or image.mode.startswith(mode):  # else it outlived a conversion
+                srgb = ImageCms.createProfile("sRGB")
+                return ImageCms.buildTransform(source, srgb, mode, "RGB").apply(image.convert(mode))
+        except (OSError, ImageCms.PyCMSError):
+            message = f"{name} has a damaged colour profile, and is taken to be sRGB"
+            warnings.warn(message, VctWarning, stacklevel=2)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def pictures_in(sources: Iterable[Path]) -> list[Path]:
+    """Files as given, and each folder's visible pictures, each once."""
+    found = (path for source in sources for path in listing(source))
+    return list({path.absolute(): path for path in found}.values())
+
+
+def listing(source: Path, deep: bool = False, avoid: Path | None = None) -> list[Path]:
+    """With `deep`, also the pictures in visible subfolders, other than `avoid` and links."""
+    with explained(f"cannot read {source}", OSError):
+        source.stat()
+        found = _walk(source, deep, avoid) if source.is_dir() else [source]
+    if not found:
+        raise VctError(f"there are no pictures in {source}")
+    return found
+
+
+def _walk(folder: Path, deep: bool, avoid: Path | None) -> list[Path]:
+    found = []
+    for path in sorted(p for p in folder.iterdir() if not p.name.startswith(".")):
+        if not path.is_dir():
+            found += [path] * (path.suffix.lower() in SUFFIXES)
+        elif deep and not path.is_symlink() and not (avoid and path.resolve() == avoid.resolve()):
+            found += _walk(path, deep, avoid)
+    return found

@@ -1,0 +1,81 @@
+"""Pictures as tensors, [batch, channels, height, width]: to and from, and filters on them."""
+
+import math
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
+
+from vct.imaging.reading import Picture
+
+SHORTEST_SIDE = 32
+
+
+def working_size(size: tuple[int, int], side: int, multiple: int) -> tuple[int, int]:
+    """The same shape with about side² pixels; only very thin pictures are stretched."""
+    widest = (side / SHORTEST_SIDE) ** 2
+    root = math.sqrt(min(max(size[0] / size[1], 1 / widest), widest))
+    return round(side * root / multiple) * multiple, round(side / root / multiple) * multiple
+
+
+def resized(picture: Picture, size: tuple[int, int]) -> Picture:
+    """Colours hidden under full transparency do not survive this."""
+    if picture.alpha is None:
+        return Picture(picture.rgb.resize(size, Image.Resampling.LANCZOS))
+    premultiplied = picture.image().convert("RGBa")
+    image = premultiplied.resize(size, Image.Resampling.LANCZOS).convert("RGBA")
+    return Picture(image.convert("RGB"), image.getchannel("A"))
+
+
+def to_pixels(picture: Picture, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
+    """Colours [1, 3, height, width] in [−1, 1], and opacity [1, 1, height, width] in [0, 1]."""
+    picture = resized(picture, size)
+    pixels = torch.from_numpy(np.array(picture.rgb)).permute(2, 0, 1)[None].contiguous() / 127.5 - 1
+    if picture.alpha is None:
+        return pixels, torch.ones_like(pixels[:, :1])
+    opacity = to_plane(picture.alpha, size)
+    return _filled(pixels, opacity), opacity
+
+
+def to_plane(grey: Image.Image, size: tuple[int, int]) -> Tensor:
+    """[1, 1, height, width] in [0, 1]."""
+    return torch.from_numpy(np.array(grey.resize(size, Image.Resampling.BOX)))[None, None] / 255
+
+
+def to_image(pixels: Tensor) -> Image.Image:
+    levels = ((pixels[0] + 1) * 127.5).round().clamp(0, 255).byte()
+    return Image.fromarray(levels.permute(1, 2, 0).cpu().numpy())
+
+
+def _filled(pixels: Tensor, opacity: Tensor) -> Tensor:
+    """Spread visible colours into transparent areas, so that no false edge is drawn around them."""
+    if max(pixels.shape[2:]) == 1:
+        return pixels * (opacity > 0)
+    weight = F.adaptive_avg_pool2d(opacity, ((pixels.size(2) + 1) // 2, (pixels.size(3) + 1) // 2))
+    mean = F.adaptive_avg_pool2d(pixels * opacity, (weight.size(2), weight.size(3)))
+    coarse = _filled(mean / weight.clamp(min=1e-12), weight)
+    return torch.where(
+        opacity > 0, pixels, F.interpolate(coarse, pixels.shape[2:], mode="bilinear")
+    )
+
+
+def blur(x: Tensor, sigma: float) -> Tensor:
+    radius = math.ceil(2.5 * sigma)
+    kernel = (-0.5 * (torch.arange(-radius, radius + 1) / sigma) ** 2).softmax(0)
+    for padding in ([0, 0, radius, radius], [radius, radius, 0, 0]):
+        padded, side = F.pad(x, padding, mode="replicate"), 3 if padding[0] else 2
+        x = torch.zeros_like(x)
+        for k, weight in enumerate(kernel.tolist()):
+            x.add_(padded.narrow(side, k, x.size(side)), alpha=weight)
+    return x
+
+
+def energy(x: Tensor, sigma: float) -> Tensor:
+    """The mean square length of the vectors around each position."""
+    return blur(x.square().sum(1, keepdim=True), sigma)
+
+
+def luma(pixels: Tensor) -> Tensor:
+    return torch.einsum("c,bchw->bhw", pixels.new_tensor([0.299, 0.587, 0.114]), pixels)[:, None]

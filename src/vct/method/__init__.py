@@ -1,1 +1,0 @@
-"""The paper's algorithm: tensors in, tensors out."""

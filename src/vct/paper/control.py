@@ -1,0 +1,73 @@
+"""Attention control: the concept's pass takes its maps M from the content's pass, as M*."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from vct.backbone.attention import AttentionCall, Layers
+from vct.backbone.kernels import attend, probabilities
+from vct.paper.schedule import steps_in
+
+
+class ControlRule(Protocol):
+    """A way for some layers of the concept's pass to attend."""
+
+    def reads(self, i: int) -> frozenset[str]:
+        """The layers of the content's pass that it needs in step i."""
+
+    def attend(
+        self, i: int, own: AttentionCall, content: Mapping[str, AttentionCall]
+    ) -> Tensor | None:
+        """The layer's output, or None to leave the layer to the next rule."""
+
+
+@dataclass(frozen=True)
+class AttentionControl:
+    """The paper's rule. Any `extra` rules are asked before it."""
+
+    layers: Layers
+    steps: int  # T
+    tokens: int  # n
+    self_ratio: float
+    cross_ratio: float
+    extra: Sequence[ControlRule] = ()
+
+    def injected(self, i: int) -> frozenset[str]:
+        """The layers that take M* in step i."""
+        names: frozenset[str] = frozenset()
+        if i < steps_in(self.self_ratio, self.steps):
+            names |= self.layers.coarse
+        if i < steps_in(self.cross_ratio, self.steps + 1):
+            names |= self.layers.cross
+        return names
+
+    def reads(self, i: int) -> frozenset[str]:
+        return self.injected(i).union(*(rule.reads(i) for rule in self.extra))
+
+    def attend(
+        self, i: int, own: AttentionCall, content: Mapping[str, AttentionCall]
+    ) -> Tensor | None:
+        for rule in self.extra:
+            if (output := rule.attend(i, own, content)) is not None:
+                return output
+        if own.name not in self.injected(i):
+            return None
+        q, k, v = content[own.name].q(), content[own.name].k(), own.v()
+        if not own.is_cross:
+            return attend(q, k, v)  # M*·v, with no map stored
+        maps = probabilities(q, k), probabilities(own.q(), own.k())
+        return splice(*maps, self.tokens).to(v) @ v
+
+
+def splice(content: Tensor, own: Tensor, n: int) -> Tensor:
+    """The content's cross-attention map M*, with the n tokens' columns from M.
+
+    The release meant to halve columns 1…n, but its published pictures halve 0…n−1.
+    """
+    bos, eos, rest = content[..., :1], content[..., 1:2], content[..., n + 2 :]
+    spliced = torch.cat([bos, own[..., 1 : n + 1], eos, rest], dim=-1)
+    spliced[..., :n] *= 0.5
+    return spliced

@@ -1,0 +1,211 @@
+"""One model on one device at one precision. It owns all that was computed with it.
+
+Another precision or memory mode is another runtime, so nothing outlives the model that made it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from enum import Enum
+from functools import cached_property
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import torch
+import xxhash
+from cachetools import LRUCache
+from torch import Tensor
+
+from vct.backbone.critic import Critic, load_critic
+from vct.backbone.loading import load_backbone
+from vct.backbone.model import Backbone
+from vct.backbone.spec import ModelSpec
+from vct.cache import CacheEntry
+from vct.concept import Blend, Concept
+from vct.errors import VctError
+from vct.imaging.reading import Picture
+from vct.imaging.tensors import luma, resized, to_pixels
+from vct.paper import inversion, learning
+from vct.paper.control import AttentionControl
+from vct.paper.inversion import ContentBranch
+from vct.paper.schedule import Schedule
+from vct.progress import OnProgress
+from vct.request import concept_recipe
+from vct.settings import Settings
+from vct.style import shortcuts
+from vct.style.palette import blend_palettes, find_palette
+from vct.style.polish import Texture, mixed, texture_of
+from vct.style.reference import Reference, read_reference
+from vct.style.structure import find_faces
+
+if TYPE_CHECKING:
+    from vct.backbone.safety import SafetyChecker
+
+T = TypeVar("T")
+MOST_INVERSIONS, MOST_INVERSION_BYTES = 16, 2**27
+
+
+class MemoryMode(Enum):
+    """What is tried in turn when a GPU is too small."""
+
+    NORMAL = "as asked"
+    FRUGAL = "going on with less, more slowly"
+    ON_CPU = "moving to the CPU"
+
+
+class Latest(Generic[T]):
+    """The last one made of some costly thing, for as long as its inputs stay the same."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[object, T] | None = None
+
+    def get(self, inputs: object, make: Callable[[], T]) -> T:
+        if self._kept is None or self._kept[0] != inputs:
+            self._kept = None  # free the old before making the new
+            self._kept = inputs, make()
+        return self._kept[1]
+
+
+class Runtime:
+    """Networks are loaded when first needed."""
+
+    def __init__(
+        self, spec: ModelSpec, device: torch.device, dtype: torch.dtype, mode: MemoryMode
+    ) -> None:
+        self.spec, self.device, self.dtype, self.mode = spec, device, dtype, mode
+        self._observed = Latest[Concept]()
+        self._learned = Latest[Concept]()
+        self._references = Latest[list[Reference]]()
+        self._texture = Latest[Texture]()
+        self._faces = Latest[Tensor]()
+        self.inversions: LRUCache[object, ContentBranch] = LRUCache(MOST_INVERSION_BYTES, _room)
+
+    @cached_property
+    def model(self) -> Backbone:
+        model = load_backbone(self.spec, self.device, self.dtype)
+        if self.mode is not MemoryMode.NORMAL:
+            model.economise()
+        return model
+
+    @cached_property
+    def critic(self) -> Critic:
+        return load_critic(self.device, self.dtype)
+
+    @cached_property
+    def safety_checker(self) -> "SafetyChecker":
+        from vct.backbone.safety import SafetyChecker  # slow to import
+
+        return SafetyChecker(self.spec, self.device, self.dtype)
+
+    def observe(self, references: Sequence[Picture], settings: Settings) -> Concept:
+        """What references give without learning: no tokens, their palette, and themselves."""
+
+        def make() -> Concept:
+            small = [resized(r, self.spec.reference_size(r, settings.size)) for r in references]
+            palettes = []
+            for picture in small:
+                pixels, opacity = to_pixels(picture, picture.rgb.size)
+                if not opacity.any():
+                    raise VctError("the reference is wholly transparent")
+                palettes.append((find_palette(pixels, opacity), 1 / len(small)))
+            widths = self.spec.token_widths
+            no_tokens = torch.empty(0, sum(widths))
+            return Concept(no_tokens, {}, blend_palettes(palettes), tuple(small), widths=widths)
+
+        return self._observed.get(self._inputs(references, settings), make)
+
+    def learn(
+        self, references: Sequence[Picture], settings: Settings, progress: OnProgress
+    ) -> Concept:
+        """The references' concept: from memory, from the cache, resumed, or new."""
+        recipe = concept_recipe(self.spec, references, settings)
+
+        def make() -> Concept:
+            entry = CacheEntry(recipe)
+            if concept := entry.concept():
+                return concept
+            seen, model = self.observe(references, settings), self.model
+            initial = learning.initial_vectors(model, settings.init, settings.tokens, settings.seed)
+            pixels = [to_pixels(picture, picture.rgb.size) for picture in seen.references]
+            batch = learning.sampler(model, pixels, settings)
+            vectors, adapter = learning.learn(
+                model, initial, batch, settings, progress, entry.state(), entry.keep_state
+            )
+            concept = replace(
+                seen,
+                vectors=vectors.cpu(),
+                adapter={name: weight.cpu().half() for name, weight in adapter.items()},
+                references=seen.references if settings.keep_reference else (),
+                recipe=recipe,
+            )
+            entry.keep_concept(concept)
+            return concept
+
+        return self._learned.get(recipe, make)
+
+    def references(
+        self, blend: Blend, schedule: Schedule, settings: Settings, progress: OnProgress
+    ) -> list[tuple[Reference, float]]:
+        """The blend's pictures as reference attention reads them, each with its share."""
+        shares = blend.pictures if settings.reference_attention else []
+        pictures, invert = [picture for picture, _ in shares], settings.invert_reference
+
+        def make() -> list[Reference]:
+            planes = (self._planes(picture, settings) for picture in pictures)
+            return [read_reference(self.model, *p, schedule, invert, progress) for p in planes]
+
+        inputs = self._inputs(pictures, settings), settings.steps, invert and settings.depth
+        found = self._references.get(inputs, make)
+        return [(reference, share) for reference, (_, share) in zip(found, shares, strict=True)]
+
+    def texture(self, blend: Blend, settings: Settings) -> Texture:
+        def read(picture: Picture) -> Texture:
+            pixels, opacity = (x.to(self.device) for x in self._planes(picture, settings))
+            return texture_of(self.critic(luma(pixels)), opacity)
+
+        pictures, shares = zip(*blend.pictures, strict=True)
+        return self._texture.get(
+            (self._inputs(pictures, settings), shares),
+            lambda: mixed([(read(picture), share) for picture, share in blend.pictures]),
+        )
+
+    def faces(self, pixels: Tensor) -> Tensor:
+        return self._faces.get(_digest(pixels), lambda: find_faces(pixels))
+
+    def invert(
+        self,
+        pixels: Tensor,
+        schedule: Schedule,
+        control: AttentionControl,
+        settings: Settings,
+        progress: OnProgress,
+    ) -> ContentBranch:
+        """Recent inversions are kept, so that another strength or ratio starts from fusion."""
+        key = _digest(pixels), settings.for_inversion
+        for other, branch in list(self.inversions.items()):
+            if other != key:
+                branch.passes.attention.clear()  # far larger than the rest of it
+        if key not in self.inversions:
+            model, z = self.model, self.model.encode(pixels)[0]
+            if settings.inverts_directly:
+                reuse = settings.reuse_passes
+                branch = shortcuts.invert_directly(model, z, schedule, reuse, control, progress)
+            else:
+                pivots = inversion.find_pivots(model, z, schedule, progress)
+                w, iterations = settings.guidance_scale, settings.content_iterations
+                branch = inversion.tune(model, pivots, schedule, w, iterations, control, progress)
+            self.inversions[key] = branch
+        return self.inversions[key]
+
+    def _planes(self, reference: Picture, settings: Settings) -> tuple[Tensor, Tensor]:
+        return to_pixels(reference, self.spec.reference_size(reference, settings.size))
+
+    def _inputs(self, references: Sequence[Picture], settings: Settings) -> object:
+        return [(r.digest, self.spec.reference_size(r, settings.size)) for r in references]
+
+
+def _digest(pixels: Tensor) -> tuple[bytes, torch.Size]:
+    return xxhash.xxh3_128_digest(pixels.numpy().tobytes()), pixels.shape
+
+
+def _room(branch: ContentBranch) -> int:
+    held = 2 * sum(z.nbytes for z in branch.path) + sum(u.nbytes for u in branch.embeddings)
+    return min(max(held, MOST_INVERSION_BYTES // MOST_INVERSIONS), MOST_INVERSION_BYTES)

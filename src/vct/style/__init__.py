@@ -1,0 +1,1 @@
+"""All that goes beyond the paper, as stages and as hooks for its loop."""

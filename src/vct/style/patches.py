@@ -1,0 +1,106 @@
+"""Brushwork for small models: paste the reference's own detail from where attention points.
+
+A small denoiser blurs strokes into noise, even when it has found the right ones to copy.
+"""
+
+import itertools
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from vct.imaging.tensors import blur, energy
+from vct.style.reference import Reference, ReferenceAttention, grid, visible
+
+DETAIL = 3.0  # latent positions: what is finer than this comes from the reference
+VARIETY = 0.9  # how far a patch that nothing looks at is made up for it
+COHERENCE = 2.0  # the reward, in logits, for continuing a neighbour's patch
+SCORES_AT_ONCE = 2**24
+
+
+class Brush:
+    """Replaces a share of a latent's detail with that of the references, by their weights."""
+
+    def __init__(self, attention: ReferenceAttention, share: float) -> None:
+        norm = math.hypot(*(w for _, w in attention.references))  # a mean would lose contrast
+        self.sources = [(Patches(reference), w / norm) for reference, w in attention.references]
+        self.attention, self.share = attention, share
+
+    def paint(self, i: int, x: Tensor) -> Tensor | None:
+        queries, self.attention.queries = self.attention.queries, {}
+        if queries.keys() != self.attention.layers:  # this step did not attend to the references
+            return None
+        details = (weight * patches.detail(i, queries, x) for patches, weight in self.sources)
+        return x.lerp(sum(details, blur(x, DETAIL)), self.share)
+
+
+class Patches:
+    """One reference's patches in one run. Each step's choice builds on the one before."""
+
+    def __init__(self, reference: Reference) -> None:
+        memory = reference.memories[0]
+        most = max(call.positions for call in memory.values())
+        self.layers = [name for name, call in memory.items() if call.positions == most]
+        self.reference = reference
+        self.picks: Tensor | None = None  # for each position, its place in the reference's grid
+
+    def detail(self, i: int, queries: dict[str, Tensor], like: Tensor) -> Tensor:
+        """Fine detail for a latent with the shape of `like`, from the queries of step i."""
+        q = _joined([queries[name] * queries[name].size(-1) ** -0.5 for name in self.layers])
+        k = _joined([self.reference.memories[i][name].k() for name in self.layers])
+        shape, stride = grid(like, len(q))
+        source = self.reference.latent - blur(self.reference.latent, DETAIL)
+        theirs = -(-source.size(2) // stride), -(-source.size(3) // stride)
+        self.picks = self._pick(q, k, shape, theirs).view(shape)
+        return _paste(source, self.picks, stride)[..., : like.size(2), : like.size(3)]
+
+    def _pick(
+        self, q: Tensor, k: Tensor, shape: tuple[int, int], theirs: tuple[int, int]
+    ) -> Tensor:
+        seen = visible(self.reference.opacity, theirs)
+        key_at = seen.new_full([theirs[0] * theirs[1]], -1)
+        key_at[seen] = torch.arange(len(seen), device=seen.device)
+        picks = seen.new_empty(len(q))
+        blocks = -(-len(q) * len(k) // SCORES_AT_ONCE)
+        rivals = None if self.picks is None else key_at[_continuations(self.picks, theirs)]
+        for block in range(blocks):
+            rows = slice(block, None, blocks)  # interleaved, so each block stands for the whole
+            scores = q[rows] @ k.T
+            scores -= scores.amax(1, keepdim=True)
+            scores -= VARIETY * scores.amax(0)
+            if rivals is not None:
+                scores.scatter_add_(1, rivals[rows].clamp(min=0), COHERENCE * (rivals[rows] >= 0))
+            picks[rows] = seen[scores.max(1).indices]
+        return picks
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    """[positions, channels], such that a dot product sums the logits of every layer and head."""
+    return torch.cat([part[0].transpose(0, 1).flatten(1) for part in parts], 1).float()
+
+
+def _continuations(picks: Tensor, theirs: tuple[int, int]) -> Tensor:
+    """[positions, 8]: the place in the reference that would carry each neighbour's patch on."""
+    places = []
+    for dy, dx in itertools.product((-1, 0, 1), repeat=2):
+        if dy or dx:
+            neighbour = picks.roll((dy, dx), (0, 1))
+            y = (neighbour // theirs[1] + dy).clamp(0, theirs[0] - 1)
+            x = (neighbour % theirs[1] + dx).clamp(0, theirs[1] - 1)
+            places.append((y * theirs[1] + x).flatten())
+    return torch.stack(places, 1)
+
+
+def _paste(source: Tensor, picks: Tensor, stride: int) -> Tensor:
+    """Blend overlapping patches, and restore the contrast that blending averages away."""
+    margin = stride + 1
+    side, size = stride + 2 * margin, (picks.size(0) * stride, picks.size(1) * stride)
+    padding = [margin, margin + -source.size(3) % stride, margin, margin + -source.size(2) % stride]
+    planes = torch.cat([source, source.square().sum(1, keepdim=True), source[:, :1] * 0 + 1], 1)
+    patches = F.unfold(F.pad(planes, padding, mode="replicate"), side, stride=stride)
+    taper = torch.hann_window(side + 2, periodic=False, device=source.device)[1:-1].square()
+    window = taper.outer(taper).flatten().repeat(planes.size(1))[:, None]
+    total = F.fold(patches[..., picks.flatten()] * window, size, side, 1, margin, stride)
+    mean, square = (total[:, :-1] / total[:, -1:]).split(source.size(1), dim=1)
+    return mean * (blur(square, 2) / (energy(mean, 2) + 1e-4)).sqrt()

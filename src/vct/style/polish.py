@@ -1,0 +1,153 @@
+"""Polishing: move a result's light and dark until the critic sees the reference's texture in it.
+
+The denoiser lays the strokes down. This sharpens them, and carries them over edges and faces.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from vct.backbone.critic import Critic
+from vct.imaging.tensors import luma
+from vct.progress import OnProgress, Stage
+from vct.settings import Settings
+from vct.style.tiles import Tile
+
+HOLD = 0.125  # the weight of the content's shapes, beside the reference's texture
+RIM = 3  # pixels left alone, where the critic would fight its own padding
+
+LEVELS = (1.0, 2.0, 1.0, 0.3)  # how much each of the critic's scales counts, finest first
+WHITENING = 0.5  # 0 attends to the strongest features only, and 1 to all alike
+MEANS = 3.0  # the weight of the features' means, beside their covariance
+
+# For each level, the mean of (f, 1)(f, 1)ᵀ. It is linear in area, so textures add and blend.
+Texture = list[Tensor]
+
+
+def polish(
+    critic: Critic,
+    canvas: Tensor,
+    content: Tensor,
+    free: Tensor,
+    wanted: Texture,
+    tiles: Sequence[Tile],
+    settings: Settings,
+    progress: OnProgress,
+) -> None:
+    """Work on `canvas` in place. Only the whole is to have the texture, so each tile is given
+    the whole's gap to close, not its own: a tile of sky stays sky."""
+    free, tiles = free.to(critic.device), [tile for tile in tiles if tile.of(free).any()]
+    own = [texture_of(critic(luma(tile.of(canvas))), tile.of(free)) for tile in tiles]
+    areas = torch.stack([tile.of(free).sum() for tile in tiles])
+    whole = mixed(list(zip(own, (areas / areas.sum()).tolist(), strict=True)))
+    texture_loss, reach = TextureLoss(wanted), min(2 * settings.strength_scale, 1)
+    steps = iter(Stage("polishing", settings.polish * len(tiles), progress))
+
+    def work_on(tile: Tile, target: Texture) -> None:
+        start, shapes = tile.of(canvas).clone(), _shapes(critic(luma(tile.of(content))))
+        grey, fade = luma(start).to(free), tile.fade_in(0.1, 0.6).to(free)
+        fade = F.pad(fade[..., RIM:-RIM, RIM:-RIM], [RIM] * 4)
+
+        def loss(change: Tensor) -> Tensor:
+            next(steps)
+            features = critic(grey + change)
+            drift = sum(map(F.mse_loss, _shapes(features), shapes))
+            return (
+                texture_loss(texture_of(features, tile.of(free)), target)
+                + HOLD / settings.strength_scale * drift
+            )
+
+        kept = tile.fade_out(canvas, 4 * RIM)
+        for change in descend(loss, fade, settings.polish):
+            tile.of(canvas).copy_(start + kept * change.to(start))
+
+    for tile, texture in zip(tiles, own, strict=True):
+        work_on(tile, mixed([(texture, 1), (wanted, reach), (whole, -reach)]))
+    next(steps, None)  # reports the end
+
+
+def descend(loss: Callable[[Tensor], Tensor], freedom: Tensor, steps: int) -> Iterator[Tensor]:
+    """L-BFGS from 0, at one pass a step. With no line search, it yields only points that gain."""
+    x, least = torch.zeros_like(freedom, requires_grad=True), torch.inf
+    lbfgs = torch.optim.LBFGS([x], 1, 1, history_size=8, tolerance_grad=0, tolerance_change=0)
+    for _ in range(steps):
+        with torch.enable_grad():
+            value = x.numel() * loss(point := freedom * x)
+            x.grad = torch.autograd.grad(value, x)[0].contiguous()
+        if value < least:
+            least = value.item()
+            yield point.detach()
+        lbfgs.step(value.detach)
+
+
+def _shapes(features: Sequence[Tensor]) -> list[Tensor]:
+    """The two coarsest levels, without their means and their contrast."""
+    shapes = []
+    for level in features[-2:]:
+        x = level.float() - level.float().mean((2, 3), keepdim=True)
+        energy = x.square().mean(1, keepdim=True)
+        shapes.append(x * (energy + 0.1 * energy.mean() + 1e-6).rsqrt())
+    return shapes
+
+
+def texture_of(features: Sequence[Tensor], weight: Tensor) -> Texture:
+    """`weight`, at full size, is how much each place counts."""
+    even, texture = bool((weight == 1).all()), []
+    for level in features[: len(LEVELS)]:
+        rows = level.movedim(1, 3).flatten(0, 2)
+        shape = level.size(2), level.size(3)
+        shares = None if even else F.adaptive_avg_pool2d(weight, shape).view(-1, 1)
+        texture.append(_Moments.apply(rows, None if shares is None else shares / shares.mean()))
+    return texture
+
+
+def mixed(textures: Sequence[tuple[Texture, float]]) -> Texture:
+    levels = zip(*([share * m for m in texture] for texture, share in textures), strict=True)
+    return [torch.stack(level).sum(0) for level in levels]
+
+
+class TextureLoss:
+    """Measures the distance between two textures, in units of the reference's own variation."""
+
+    def __init__(self, reference: Texture) -> None:
+        self.levels = []
+        for moments in reference:
+            values, vectors = torch.linalg.eigh(_centred(moments)[1].cpu())
+            values = values.clamp(min=0) + 1e-4  # a blank reference has no variation
+            gains = (values + 0.02 * values.mean()) ** -WHITENING
+            self.levels.append(((vectors * gains.sqrt()).to(moments), (values * gains).to(moments)))
+
+    def __call__(self, ours: Texture, theirs: Texture) -> Tensor:
+        parts = []
+        for weight, (axes, spread), a, b in zip(LEVELS, self.levels, ours, theirs, strict=True):
+            mean, covariance = (x - y for x, y in zip(_centred(a), _centred(b), strict=True))
+            parts.append(weight * MEANS * (mean @ axes).square().sum() / spread.sum())
+            parts.append(weight * (axes.T @ covariance @ axes).square().sum() / spread.dot(spread))
+        return torch.stack(parts).sum()
+
+
+def _centred(moments: Tensor) -> tuple[Tensor, Tensor]:
+    mean = moments[-1, :-1]
+    return mean, moments[:-1, :-1] - mean.outer(mean)
+
+
+class _Moments(torch.autograd.Function):
+    """Its gradient is one product over the features, where autograd would take three passes."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, shares: Tensor | None) -> Tensor:
+        weighted = rows if shares is None else rows * shares.to(rows)
+        ctx.save_for_backward(rows, shares)
+        moments = F.pad((weighted.T @ rows).float() / len(rows), (0, 1, 0, 1), value=1)
+        moments[-1, :-1] = moments[:-1, -1] = weighted.mean(0)
+        return moments
+
+    @staticmethod
+    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor, None]:
+        rows, shares = ctx.saved_tensors
+        both = ((slopes[0] + slopes[0].T) / len(rows)).to(rows)
+        slope = torch.addmm(both[-1, :-1], rows, both[:-1, :-1])
+        return slope if shares is None else slope * shares.to(rows), None

@@ -1,0 +1,85 @@
+"""What a result keeps of its content: edges, faces and, on request, colours."""
+
+import cmath
+import math
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from vct.imaging.tensors import blur, energy, luma
+from vct.settings import Settings
+
+SLACK = 0.1  # edges with less contrast than this are not held
+CROWDING = 0.4  # an edge among many others is texture, and counts for less
+SOFTNESS = 0.45  # latent positions: what is finer than this is free even at an edge
+LAYOUT = 0.3  # the share of the broad colours that each step takes back from the content
+
+SEARCHED = 288  # the side of the square whose area is searched
+SMALLEST = 24  # of a face there: the detector's own window
+TILTS = (0, -20, 20)  # degrees; the detector knows upright faces only
+VOTES = 6  # overlapping windows that have to agree
+FLAT = 0.08  # the detector ignores contrast, and so finds faces in a sky's noise
+BROAD = 3.0  # pixels: on a face, light and dark broader than this stay the content's
+BOLDEST = 0.1  # and no stroke departs from it by much more, on a scale of −1 to 1
+
+
+class Edges:
+    def __init__(self, content: Tensor, looseness: float) -> None:
+        contrast = energy(blur(content, 0.5) - blur(content, 2), 1)
+        rivals = looseness**2 * (SLACK**2 + CROWDING * blur(contrast, 8))
+        self.content, self.softness = content, SOFTNESS * looseness + 0.01
+        self.grip = contrast / (contrast + rivals + 1e-8)
+
+    def hold(self, _step: int, x: Tensor) -> Tensor:
+        x = x + LAYOUT * blur(self.content - x, 4.5)
+        return x + self.grip * blur(self.content - x, self.softness)
+
+
+def find_faces(pixels: Tensor) -> Tensor:
+    """[1, 1, height, width]: 1 on faces that look roughly at the camera, fading to 0 around."""
+    from skimage.transform import rotate  # slow to import
+
+    shrink = min(SEARCHED / math.sqrt(pixels[0, 0].numel()), 1)
+    shape = [max(round(shrink * side), 1) for side in pixels.shape[2:]]
+    grey = F.interpolate(luma(pixels), shape, mode="bilinear", antialias=True)[0, 0].numpy()
+    y, x = (torch.arange(side) - side / 2 for side in shape)
+    faces, sizes = torch.zeros(shape), ((SMALLEST,) * 2, (min(shape),) * 2)
+    for tilt in TILTS if min(shape) > SMALLEST else ():
+        rotation = cmath.rect(1, math.radians(-tilt))
+        turned = torch.complex(*torch.meshgrid(x, y, indexing="xy")) * rotation
+        view = rotate(grey, tilt, mode="edge")
+        for box in _detector().detect_multi_scale(view, 1.15, 1, *sizes, VOTES):
+            if view[box["r"] :, box["c"] :][: box["height"], : box["width"]].std() < FLAT:
+                continue
+            centre = complex(x[box["c"]], y[box["r"]]) + box["width"] * (0.5 + 0.52j)
+            away = (turned - centre) / box["width"]
+            radius = torch.hypot(away.real / 0.44, away.imag / 0.6)
+            faces = faces.maximum(((1.25 - radius) / 0.45).clamp(0, 1))
+    return F.interpolate(faces[None, None], pixels.shape[2:], mode="bilinear")
+
+
+def spare_faces(result: Tensor, content: Tensor, faces: Tensor) -> Tensor:
+    """The result, with only its fine and gentle strokes left on the faces."""
+    change = result - content
+    fine = change - blur(change, BROAD)
+    return result.lerp(content + fine / (1 + (luma(fine) / BOLDEST).square()).sqrt(), faces)
+
+
+@cache
+def _detector() -> Any:
+    from skimage import data, feature
+
+    return feature.Cascade(data.lbp_frontal_face_cascade_filename())
+
+
+def restore_colours(
+    result: Tensor, original: Tensor, prepared: Tensor, settings: Settings
+) -> Tensor:
+    """Take a matched palette back out: late, so that one inversion serves every strength."""
+    if not settings.keep_colors:
+        return result + max(1 - settings.strength_scale, 0) * (original - prepared)
+    strokes = luma(result + (original - prepared) - original)
+    return original + strokes - blur(strokes, 8)  # under them, the content's hues and broad tones

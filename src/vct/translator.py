@@ -1,0 +1,156 @@
+"""The public API: load a model, then learn and translate."""
+
+import gc
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from vct import pipeline
+from vct.backbone.devices import choose_device, fastest_dtype, is_out_of_memory
+from vct.backbone.sources import find_model
+from vct.backbone.spec import ModelSpec
+from vct.concept import Concept
+from vct.errors import VctError, VctWarning
+from vct.files import PathLike
+from vct.imaging.masks import Pictures, read_mask, read_references
+from vct.imaging.reading import Picture, PictureSource, read_picture
+from vct.progress import OnProgress
+from vct.recipe import ModelIdentity
+from vct.request import Concepts, Request, fitted_settings, read_concepts, weighted
+from vct.result import Result
+from vct.runtime import Latest, MemoryMode, Runtime
+from vct.settings import DEFAULT_MODEL, Settings, checked, resolve
+
+T = TypeVar("T")
+
+
+def load(
+    model: str | Path = DEFAULT_MODEL,
+    *,
+    device: str = "auto",
+    dtype: str | None = None,
+    safety_checker: bool = True,
+    config: str | Path | None = None,
+    lora: PathLike | Sequence[tuple[PathLike, float]] | Mapping[Any, float] | None = None,
+) -> "Translator":
+    """Find "mini", a hub id, a diffusers folder or a single file. Weights are read on first use.
+
+    Without `dtype`, the preset of each call chooses the precision. `config` is a folder or a hub
+    id that describes a single file's networks.
+    """
+    standing = {} if dtype is None else {"dtype": checked("dtype", dtype)}
+    loras = [(Path(path), weight) for path, weight in weighted(lora, "LoRAs")]
+    chosen = choose_device(device)
+    return Translator(find_model(model, config, loras, safety_checker), chosen, standing)
+
+
+class Translator:
+    """A model, ready to learn and translate. Keyword options are the fields of `Settings`."""
+
+    def __init__(self, spec: ModelSpec, device: torch.device, standing: dict[str, Any]) -> None:
+        self.spec, self.device, self._standing = spec, device, standing
+        self._runtime = Latest[Runtime]()
+        self._mode = MemoryMode.NORMAL
+        self._lock = threading.RLock()  # a run patches the model, so threads take turns
+
+    @property
+    def model(self) -> ModelIdentity:
+        return self.spec.identity
+
+    def settings(self, **options: Any) -> Settings:
+        """What these options come to on this model and device."""
+        settings = resolve(self.spec.defaults, self._standing | options)
+        if settings.dtype == "auto":
+            return replace(settings, dtype=fastest_dtype(self.device))
+        return settings
+
+    def learn(
+        self,
+        reference: Pictures,
+        *,
+        reference_mask: Pictures | None = None,
+        progress: OnProgress = None,
+        **options: Any,
+    ) -> Concept:
+        """Learn one concept from one or several references, or fetch it from the cache."""
+        pictures = read_references(reference, reference_mask)
+        return self.learn_with(pictures, self.settings(**options), progress)
+
+    def translate(
+        self,
+        content: PictureSource,
+        reference: Pictures | None = None,
+        *,
+        concept: Concepts | None = None,
+        mask: PictureSource | None = None,
+        reference_mask: Pictures | None = None,
+        progress: OnProgress = None,
+        **options: Any,
+    ) -> Result:
+        """Redraw `content` after reference pictures, concepts learned before, or both."""
+        references = read_references(reference, reference_mask)
+        request = self.request(content, references, concept=concept, mask=mask, **options)
+        return self.run(request, progress)
+
+    def request(
+        self,
+        content: PictureSource,
+        reference: Pictures | None = None,
+        *,
+        concept: Concepts | None = None,
+        mask: PictureSource | None = None,
+        **options: Any,
+    ) -> Request:
+        """Read and check all that `translate` would, for `run`."""
+        settings, picture = self.settings(**options), read_picture(content)
+        references, concepts = read_references(reference), read_concepts(concept)
+        area = None if mask is None else read_mask(mask, picture)
+        settings = fitted_settings(self.spec, references, concepts, settings, options)
+        return Request(self.model, picture, area, references, concepts, settings)
+
+    def run(self, request: Request, progress: OnProgress = None) -> Result:
+        settings, content = request.settings, request.content
+        image = content.rgb.copy()
+        if settings.strength:
+            image = self._work(settings, lambda r: pipeline.translate(r, request, progress))
+        if content.alpha is not None:
+            image.putalpha(content.alpha)
+        return Result(image, settings, request.recipe)
+
+    def learn_with(
+        self, references: Sequence[Picture], settings: Settings, progress: OnProgress = None
+    ) -> Concept:
+        """`learn`, for a front end that has read the references and settled the settings."""
+        return self._work(settings, lambda r: r.learn(references, settings, progress))
+
+    def runtime(self, settings: Settings) -> Runtime:
+        """The loaded model that serves these settings. Only the latest is kept."""
+        device, dtype = self.device, getattr(torch, settings.dtype)
+        if self._mode is MemoryMode.ON_CPU:
+            device, dtype = torch.device("cpu"), torch.float32
+        place = device, dtype, self._mode
+        return self._runtime.get(place, lambda: Runtime(self.spec, *place))
+
+    def _work(self, settings: Settings, work: Callable[[Runtime], T]) -> T:
+        """Do the work; if the GPU is too small, do it again frugally, and then on the CPU."""
+        with self._lock, torch.no_grad():
+            while True:
+                try:
+                    return work(self.runtime(settings))
+                except RuntimeError as error:
+                    if not is_out_of_memory(error):
+                        raise
+                if self._mode is MemoryMode.ON_CPU:
+                    raise VctError("there is not enough memory; try a smaller --size")
+                normal = self._mode is MemoryMode.NORMAL
+                self._mode = MemoryMode.FRUGAL if normal else MemoryMode.ON_CPU
+                message = f"{self.device} ran out of memory; {self._mode.value}"
+                warnings.warn(message, VctWarning, stacklevel=2)
+                self.runtime(settings)
+                gc.collect()
+                torch.cuda.empty_cache()

@@ -1,1 +1,0 @@
-"""The public API, which joins files, backbone and method."""
