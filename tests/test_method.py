@@ -120,7 +120,7 @@ def test_with_the_empty_prompt_the_residuals_return_the_content(backbone, reuse)
 
 
 @torch.no_grad()
-def test_a_merged_adapter_predicts_what_peft_does(thin, backbone):
+def test_an_adapter_merged_or_attached_predicts_what_peft_does(thin, backbone):
     learned = thin.learn(PAINTING, **QUICK, adapter_rank=2, adapter_rate=0.02).adapter
     arguments = noise(1, 4, 8, 8), torch.tensor(500), backbone.empty
     before = backbone.noise(*arguments)
@@ -131,6 +131,8 @@ def test_a_merged_adapter_predicts_what_peft_does(thin, backbone):
     tuned = get_peft_model(unet, LoraConfig(r=2, lora_alpha=2, target_modules=adapter.TARGETS))
     set_peft_model_state_dict(tuned, {f"base_model.model.{n}": w for n, w in learned.items()})
     assert relative_error(ours, tuned(*arguments).sample) < 1e-5 < relative_error(ours, before)
+    with adapter.attached(backbone.unet, learned):
+        assert relative_error(backbone.noise(*arguments), tuned(*arguments).sample) < 1e-5
     assert torch.equal(backbone.noise(*arguments), before)
 
 

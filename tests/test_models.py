@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
+import accelerate
 import pytest
 import torch
 from diffusers.pipelines.stable_diffusion.safety_checker import StableDiffusionSafetyChecker
@@ -72,6 +74,49 @@ def test_a_result_that_passes_the_checker_is_untouched(folder, thin):
     add_safety_checker(folder, threshold=2)
     checked = vct.load(folder, device="cpu").translate(small(PHOTO), PAINTING, **QUICK)
     assert checked.image == thin.translate(small(PHOTO), PAINTING, **QUICK).image
+
+
+def test_the_checker_sees_what_the_librarys_does_and_keeps_no_matrix(folder):
+    add_safety_checker(folder, threshold=2)
+    translator = vct.load(folder, device="cpu")
+    ours = translator.runtime(translator.settings(**QUICK)).safety_checker.network
+    theirs = StableDiffusionSafetyChecker.from_pretrained(folder / "safety_checker")
+    pixels = torch.randn(1, 3, 224, 224, generator=torch.Generator().manual_seed(0))
+    seen = [
+        checker.visual_projection(checker.vision_model(pixels)[1]) for checker in (ours, theirs)
+    ]
+    torch.testing.assert_close(*seen)
+    assert not [name for name, _ in ours.named_parameters() if name.endswith("proj.weight")]
+
+
+def test_files_as_the_libraries_wrote_them_in_2022_load(folder, thin):
+    """Pickles, with the VAE's attention and CLIP's layers under their first names."""
+    old = {"to_q": "query", "to_k": "key", "to_v": "value", "to_out.0": "proj_attn"}
+    renamings = {
+        "vae": lambda name: re.sub(r"to_(out\.0|.)", lambda m: old[m[0]], name),
+        "text_encoder": lambda name: "text_model." + name.removeprefix("text_model."),
+    }
+    for part, rename in renamings.items():
+        (path,) = (folder / part).glob("*.safetensors")
+        torch.save(
+            {rename(n): x.clone() for n, x in load_file(path).items()}, path.with_suffix(".bin")
+        )
+        path.unlink()
+    ours, theirs = (
+        t.translate(small(PHOTO), PAINTING, **QUICK) for t in (vct.load(folder, device="cpu"), thin)
+    )
+    assert ours.image == theirs.image
+
+
+def test_a_model_loads_while_a_library_builds_an_empty_one_elsewhere():
+    """Such loaders patch PyTorch for every thread."""
+    with accelerate.init_empty_weights():
+        translator = vct.load("mini", device="cpu")
+        result = translator.translate(small(PHOTO), PAINTING, **QUICK)
+    assert (
+        result.image
+        == vct.load("mini", device="cpu").translate(small(PHOTO), PAINTING, **QUICK).image
+    )
 
 
 def _drop_a_tensor(folder):

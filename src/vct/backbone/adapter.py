@@ -1,7 +1,9 @@
 """Low-rank adapters: a concept's own, which comes and goes, and a user's LoRAs, which stay."""
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,32 +11,48 @@ import diffusers
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from vct.backbone.devices import BUILDING
 from vct.errors import explained
 
-NAME = "concept"
 MISFITS = AttributeError, KeyError, ValueError
 # Convolutions carry brushwork. Queries and keys are left alone, since the content's replace them.
 TARGETS = r".*\.(conv1|conv2|conv|to_v|to_out\.0)|conv_in|conv_out"
 
 
-@contextmanager
-def fresh_adapter(unet: nn.Module, rank: int, seed: int) -> Iterator[dict[str, nn.Parameter]]:
-    """Install an adapter that changes nothing yet, and yield its weights. Rank 0 is none."""
-    if not rank:
-        yield {}
-        return
-    from peft import LoraConfig, LoraModel  # slow to import, and often not needed
+def initial_adapter(unet: nn.Module, rank: int, seed: int) -> dict[str, Tensor]:
+    """An adapter that changes nothing yet, under peft's names and drawn as it does. 0 is none."""
+    adapter, rng = {}, torch.Generator().manual_seed(seed)
+    for name, layer in unet.named_modules():
+        if rank and re.fullmatch(TARGETS, name):
+            weight = layer.get_parameter("weight")
+            down = (2 * torch.rand(rank, *weight.shape[1:], generator=rng) - 1) / weight[
+                0
+            ].numel() ** 0.5
+            up = torch.zeros(len(weight), rank, *[1] * (weight.ndim - 2))
+            adapter[f"{name}.lora_A.weight"] = down.to(weight.device)
+            adapter[f"{name}.lora_B.weight"] = up.to(weight.device)
+    return adapter
 
-    config = LoraConfig(r=rank, lora_alpha=rank, target_modules=TARGETS)
-    with BUILDING, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        tuner = LoraModel(unet, config, NAME)
-    try:
-        yield {n.replace(f".{NAME}.", "."): p for n, p in unet.named_parameters() if "lora_" in n}
-    finally:
-        tuner.unload()
+
+@contextmanager
+def attached(unet: nn.Module, adapter: dict[str, Tensor]) -> Iterator[None]:
+    """Run the adapter beside its layers, so that gradients reach it."""
+
+    def add(name: str, layer: Any, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+        down, up = (adapter[f"{name}.lora_{half}.weight"].to(output) for half in "AB")
+        if isinstance(layer, nn.Linear):
+            return output + F.linear(F.linear(inputs[0], down), up)
+        return output + F.conv2d(F.conv2d(inputs[0], down, None, layer.stride, layer.padding), up)
+
+    with ExitStack() as hooks:
+        for name in _layers(adapter):
+            hooks.enter_context(unet.get_submodule(name).register_forward_hook(partial(add, name)))
+        yield
+
+
+def _layers(adapter: dict[str, Tensor]) -> list[str]:
+    return sorted({key.rsplit(".", 2)[0] for key in adapter})
 
 
 class MergedAdapter:
@@ -46,7 +64,7 @@ class MergedAdapter:
         self.merged: dict[nn.Parameter, Tensor] = {}
         with explained("the concept's adapter does not fit this model", *MISFITS):
             for adapter, share in adapters:
-                for name in sorted({key.rsplit(".", 2)[0] for key in adapter}):
+                for name in _layers(adapter):
                     weight = unet.get_parameter(f"{name}.weight")
                     up, down = (adapter[f"{name}.lora_{x}.weight"].flatten(1).float() for x in "BA")
                     if (len(up), *down.shape) != (len(weight), up.size(1), weight[0].numel()):
@@ -81,7 +99,7 @@ def fuse_loras(loras: Sequence[tuple[Path, float]], unet: Any, clips: dict[str, 
         )
     for path, share in loras:
         with explained(f"the LoRA {path} does not fit this model", Exception):
-            pipeline.load_lora_weights(safetensors.torch.load_file(path))
+            pipeline.load_lora_weights(safetensors.torch.load_file(path), low_cpu_mem_usage=False)
             if not pipeline.get_list_adapters():
                 raise ValueError("it names none of its layers")
             pipeline.fuse_lora(lora_scale=share, safe_fusing=True)

@@ -3,10 +3,9 @@
 from itertools import pairwise
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from vct.backbone.devices import BUILDING
+from vct.backbone.weights import TensorFile, Weights
 from vct.files import BUNDLED
 
 WEIGHTS = BUNDLED / "critic" / "model.safetensors"
@@ -38,11 +37,9 @@ class Critic(nn.Module):
 def load_critic(device: torch.device, dtype: torch.dtype) -> Critic:
     with torch.device("meta"):
         critic = Critic()
-    with BUILDING:
-        critic.load_state_dict(load_file(WEIGHTS), assign=True)
     precision = torch.float32 if dtype == torch.float16 else dtype  # its moments would overflow
-    critic.to(device, precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return critic.requires_grad_(False)
+    Weights(TensorFile(WEIGHTS), precision).fill(critic)
+    return critic.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def _convolution(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:

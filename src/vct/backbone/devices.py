@@ -2,13 +2,10 @@
 
 import ctypes
 import platform
-from threading import RLock
 
 import torch
 
 from vct.errors import VctError
-
-BUILDING = RLock()
 
 
 def choose_device(name: str = "auto") -> torch.device:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoModelForImageClassification, Dinov2Model
 
-from vct.backbone.devices import BUILDING, choose_device
+from vct.backbone.devices import choose_device
 from vct.errors import explained
 from vct.imaging.reading import Picture, PictureSource, read_picture
 from vct.imaging.tensors import luma, to_pixels, working_size
@@ -37,7 +37,7 @@ class Scorer:
 
     def __init__(self, device: str = "auto") -> None:
         device = str(choose_device(device))
-        with BUILDING, explained(f"cannot load {STRUCTURE_MODEL} and {TEXTURE_MODEL}", OSError):
+        with explained(f"cannot load {STRUCTURE_MODEL} and {TEXTURE_MODEL}", OSError):
             self.dino = Dinov2Model.from_pretrained(STRUCTURE_MODEL).to(device)
             self.resnet = AutoModelForImageClassification.from_pretrained(TEXTURE_MODEL).resnet.to(
                 device

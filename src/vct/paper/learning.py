@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vct.backbone.adapter import fresh_adapter
+from vct.backbone.adapter import attached, initial_adapter
 from vct.backbone.model import Backbone
 from vct.paper.schedule import clean, noised
 from vct.progress import OnProgress, Stage
@@ -76,35 +76,31 @@ def learn(
 
     Any state that `keep` was handed can be `resumed` from, and leads to the same end.
     """
-    vectors = initial.clone().requires_grad_()
-    with fresh_adapter(model.unet, settings.adapter_rank, settings.seed) as installed:
-        # The optimiser keeps float32 copies, since half precision would round its steps away.
-        adapter = {name: w.detach().float().clone() for name, w in installed.items()}
-        groups = [{"params": [vectors]}, {"params": list(adapter.values())}]
-        betas = (0.8, 0.9) if settings.anneal else (0.9, 0.999)  # a short run must forget sooner
-        optimiser = torch.optim.AdamW(groups, betas=betas, weight_decay=0.01, foreach=True)
-        rates, learned = (settings.learn_rate, settings.adapter_rate), [vectors, *adapter.values()]
-        if resumed:
-            optimiser.load_state_dict(resumed["optimiser"])
-            for weight, saved in zip(learned, resumed["weights"], strict=True):
-                weight.data.copy_(saved)
+    vectors = initial.clone()
+    adapter = initial_adapter(model.unet, settings.adapter_rank, settings.seed)
+    weights = [weight.requires_grad_() for weight in (vectors, *adapter.values())]
+    groups = [{"params": weights[:1]}, {"params": weights[1:]}]
+    betas = (0.8, 0.9) if settings.anneal else (0.9, 0.999)  # a short run must forget sooner
+    optimiser = torch.optim.AdamW(groups, betas=betas, weight_decay=0.01, foreach=True)
+    if resumed:
+        optimiser.load_state_dict(resumed["optimiser"])
+        for weight, saved in zip(weights, resumed["weights"], strict=True):
+            weight.data.copy_(saved)
 
-        start = resumed["done"] if resumed else 0
+    rates, start = (settings.learn_rate, settings.adapter_rate), resumed["done"] if resumed else 0
+    with attached(model.unet, adapter):
         for step in Stage("learning", settings.learn_steps, progress, start):
-            for name, weight in installed.items():
-                weight.data.copy_(adapter[name])
-            weights = [vectors, *installed.values()]
             gradients = step_gradients(model, batch(step), weights, settings.rec_weight)
-            for weight, gradient in zip(learned, gradients, strict=True):
+            for weight, gradient in zip(weights, gradients, strict=True):
                 weight.grad = gradient.contiguous()
             for group, rate in zip(optimiser.param_groups, rates, strict=True):
                 group["lr"] = rate * (1 - step / settings.learn_steps if settings.anneal else 1)
             optimiser.step()
             if keep:
-                keep({"done": step + 1, "weights": learned, "optimiser": optimiser.state_dict()})
+                keep({"done": step + 1, "weights": weights, "optimiser": optimiser.state_dict()})
 
-    model.require_finite("learning", vectors, *adapter.values())
-    return vectors.detach(), adapter
+    model.require_finite("learning", *weights)
+    return vectors.detach(), {name: weight.detach() for name, weight in adapter.items()}
 
 
 def sampler(
