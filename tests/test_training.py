@@ -4,12 +4,14 @@ import shutil
 from dataclasses import replace
 
 import pytest
+import torch
 from safetensors.torch import load_file
 
 import vct
 from tests.conftest import PAINTING, PHOTO, QUICK, SHARED, small
 from training import data, distil, train
 from training.designs import DESIGNS
+from training.trainee import Trainee
 from vct.backbone import critic
 
 TINY = "--steps 4 --copy-from 2 --batch-pixels 8192 --codec-pairs 8 --device cpu"
@@ -46,6 +48,14 @@ def test_a_resumed_run_is_the_same_run_and_its_model_translates(pictures, tmp_pa
     start = ["--start-from", str(tmp_path / "whole/model"), "--rate=0", "--seed=1"]
     assert trained(pictures, tmp_path / "further", *start).model == whole.model
     assert whole.translate(small(PHOTO), PAINTING, **QUICK).image.size == (96, 80)
+
+
+def test_equal_weights_are_the_same_model_whatever_the_sign_of_their_zeros(tmp_path):
+    model = Trainee(DESIGNS["plain"], torch.rand(8, 3, 64, 64))
+    for name, tiny in (("below", -1e-9), ("above", 1e-9)):
+        model.unet.conv_in.bias.data[0] = tiny
+        model.export(tmp_path / name)
+    assert vct.load(tmp_path / "below").model == vct.load(tmp_path / "above").model
 
 
 def test_each_design_trains_another_model(pictures, tmp_path):

@@ -116,8 +116,11 @@ class Trainee(nn.Module):
 
     def export(self, folder: Path) -> None:
         """Write a diffusers folder, with the style encoder that further training needs."""
+        unet = copy.deepcopy(self.unet).half()
+        for weight in unet.parameters():
+            weight.data += 0  # halving can leave −0, which equals 0 but has another fingerprint
         parts = {
-            "unet": copy.deepcopy(self.unet).half(),
+            "unet": unet,
             "vae": self.codec,
             "text_encoder": self.text_encoder,
             "tokenizer": self.text.tokenizer,
