@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 import vct
 from tests.conftest import PAINTING, PHOTO, QUICK, psnr, relative_error, small
 from tests.families import make_pipeline, save_single_file
+from tests.oracle import Oracle
 from vct import VctError
 from vct.backbone.sources import read_checkpoint
 from vct.cli.main import main
@@ -25,6 +26,15 @@ def family(request, tmp_path_factory):
     pipeline.save_pretrained(folder / "model")
     file = save_single_file(pipeline, name, folder / "tuned.safetensors")
     return SimpleNamespace(name=name, pipeline=pipeline, folder=folder / "model", file=file)
+
+
+def as_concept(pipeline, words):
+    """The concept whose tokens are these words' own."""
+    ids = pipeline.tokenizer(words, add_special_tokens=False).input_ids
+    encoders = [x for name, x in pipeline.components.items() if name.startswith("text_encoder")]
+    return vct.Concept(
+        torch.cat([x.get_input_embeddings().weight[ids] for x in encoders], 1).detach()
+    )
 
 
 def stock_sample(pipeline, prompt, guidance):
@@ -60,6 +70,24 @@ def test_each_preset_runs_and_gives_one_result_from_either_form(family, preset):
     folder, file = vct.load(family.folder), vct.load(family.file, config=family.folder)
     one, other = (t.translate(small(PHOTO), PAINTING, **options).image for t in (folder, file))
     assert psnr(one, other) > 70 > 30 > psnr(one, small(PHOTO))
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper", "instant"])
+def test_each_preset_gives_what_the_plain_algorithm_does_on_a_stock_pipeline(family, preset):
+    content, reference = small(PHOTO, (112, 80)), small(PAINTING, (112, 80))
+    options = {"preset": preset, "dtype": "float32", "size": 95, "steps": 5}
+    if preset == "instant":
+        words, options = "", options | {"reference": reference}
+    else:
+        words, reference = "a cat", None
+        options["concept"] = as_concept(family.pipeline, words)
+        options |= {"cross_attention": 0.2, "self_attention": 0.4}  # so that some steps are free
+        options |= {"content_iterations": 2} if preset == "paper" else {}
+    ours = vct.load(family.folder, device="cpu").translate(content, **options)
+    theirs = Oracle(copy.deepcopy(family.pipeline), ours.settings).translate(
+        content, words, reference
+    )
+    assert psnr(ours.image, theirs) > 60
 
 
 def test_diffusers_loads_an_export_and_so_does_the_lora_option(family, tmp_path):

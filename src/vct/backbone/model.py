@@ -152,13 +152,14 @@ class Backbone:
         """The plain ε(z, t, u), and ε(z, t, c) under `rule`: in one batch where that can be."""
         if c.adapter or self.frugal:
             return self.noise(z, t, u), self.noise(z, t, c.context, rule, c.adapter)
-        alike = True  # the two passes, until a context has reached them
+        # The two passes are alike until a context reaches them. SDXL's pooled text does at once.
+        alike = self.unet.config.addition_embed_type is None
 
         def both(call: AttentionCall) -> Tensor:
             nonlocal alike
             first, second = call.sample(0).plain(), rule(call.sample(1)) if rule else None
             if second is None:
-                second = first if alike else call.sample(1).plain()
+                second = first if alike and not call.is_cross else call.sample(1).plain()
             alike = False
             return torch.cat([first, second])
 
