@@ -70,7 +70,7 @@ def test_an_output_is_left_as_done_or_replaced_only_on_request(capsys, name):
     command = ["translate", "a.png", "-o", name, *TRANSLATE]
     assert main(command) == 0
     first = Path(name).stat().st_ino, Path(name).read_bytes()
-    assert main(command) == main([*command, "--overwrite"]) == 0
+    assert main(command) == 0
     assert main([*command, "--seed=1"]) == 1
     small(PAINTING).save("a.png")
     assert main(command) == 1

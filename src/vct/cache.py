@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,7 +31,9 @@ CHECKPOINT_SECONDS = 1.0
 class CacheEntry:
     def __init__(self, recipe: Recipe) -> None:
         root = Path(os.environ.get("VCT_CACHE") or platformdirs.user_cache_dir("vct"))
-        key = json.dumps([recipe.model.fingerprint, recipe.inputs, recipe.settings], sort_keys=True)
+        key = json.dumps(
+            asdict(replace(recipe, model=replace(recipe.model, name=""))), sort_keys=True
+        )
         self.finished = root / "concepts" / f"{xxhash.xxh3_128_hexdigest(key.encode())}.cached"
         self.unfinished = self.finished.with_suffix(".unfinished.cached")
         self._due = time.monotonic() + CHECKPOINT_SECONDS

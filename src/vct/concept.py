@@ -47,7 +47,7 @@ class Concept:
                 state.update(name.encode() + tensor.float().numpy().astype("<f4").tobytes())
         return state.hexdigest()
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, overwrite: bool = True) -> None:
         path = Path(path)
         if path.suffix.lower() in PICKLES:
             raise VctError(f"cannot write {path}: a concept's name ends in .safetensors")
@@ -60,7 +60,7 @@ class Concept:
             header["vct.palette"] = self.palette.numpy().tobytes().hex(" ", 3)
         if self.references:
             header["vct.references"] = json.dumps([_as_text(r) for r in self.references])
-        write_atomically(path, safetensors.torch.save(tensors, header))
+        write_atomically(path, safetensors.torch.save(tensors, header), overwrite)
 
     @classmethod
     def load(cls, path: PathLike) -> "Concept":

@@ -28,18 +28,34 @@ def check_writable(path: Path) -> None:
         trial.unlink()
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, overwrite: bool = True) -> None:
+    """A symbolic link is written through."""
     with explained(f"cannot write {path}", OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = _partial(path.parent)
+        target = Path(os.path.realpath(path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = _partial(target.parent)
         try:
             with partial.open("wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            if overwrite:
+                partial.replace(target)
+            elif not _take_name(partial, target):
+                raise VctError(f"{path} exists, and is left alone; --overwrite replaces it")
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _take_name(file: Path, name: Path) -> bool:
+    """False if the name is taken. Linking finds that out in the same step; FAT cannot link."""
+    try:
+        name.hardlink_to(file)
+    except OSError:
+        if name.exists():
+            return False
+        file.rename(name)
+    return True
 
 
 def _partial(folder: Path) -> Path:

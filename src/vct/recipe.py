@@ -7,6 +7,8 @@ from typing import Any
 from vct.errors import VctError
 
 FORMAT_VERSION = 1
+# Raise it with any release in which the same model, inputs and settings give another output.
+REVISION = 2
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,16 @@ class Recipe:
     model: ModelIdentity
     inputs: dict[str, str]  # digests, by role: "content", "reference", "concept"
     settings: dict[str, Any]
+    networks: dict[str, str] = field(default_factory=dict)  # digests of others used: "critic"
+    revision: int = REVISION  # of the algorithm
+
+    def supersedes(self, other: "Recipe") -> bool:
+        """Whether `other` asked an earlier revision for this same work."""
+        return (
+            other.revision < self.revision
+            and (other.model, other.inputs) == (self.model, self.inputs)
+            and all(self.settings.get(name) == value for name, value in other.settings.items())
+        )
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT_VERSION, **asdict(self)})
@@ -33,5 +45,9 @@ class Recipe:
         if record["format"] != FORMAT_VERSION:
             raise VctError(f"it has format {record['format']}, which needs a newer vct")
         return cls(
-            ModelIdentity(**record["model"]), dict(record["inputs"]), dict(record["settings"])
+            ModelIdentity(**record["model"]),
+            dict(record["inputs"]),
+            dict(record["settings"]),
+            dict(record.get("networks", {})),
+            int(record.get("revision", 1)),
         )

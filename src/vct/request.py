@@ -9,6 +9,7 @@ from typing import Any
 
 from PIL import Image
 
+from vct.backbone.critic import critic_digest
 from vct.backbone.loading import load_tokenizer
 from vct.backbone.spec import ModelSpec
 from vct.backbone.text import spell
@@ -51,7 +52,8 @@ class Request:
         if not self.references and len(self.concepts) == 1 and self.concepts[0][0].recipe:
             inputs |= self.concepts[0][0].recipe.inputs
         inputs |= numbered("reference", [picture.digest for picture in self.references])
-        return Recipe(self.model, inputs, asdict(self.settings))
+        networks = {"critic": critic_digest()} if self.settings.polish else {}
+        return Recipe(self.model, inputs, asdict(self.settings), networks)
 
 
 def concept_recipe(spec: ModelSpec, references: Sequence[Picture], settings: Settings) -> Recipe:

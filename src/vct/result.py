@@ -21,10 +21,10 @@ class Result:
     settings: Settings
     recipe: Recipe
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, overwrite: bool = True) -> None:
         """Write the picture in the format that its name asks for."""
         texts = {"parameters": self._parameters(), "vct": self.recipe.to_json()}
-        save_image(self.image, Path(path), texts)
+        save_image(self.image, Path(path), texts, overwrite)
 
     def _parameters(self) -> str:
         """The text that viewers of Stable Diffusion's pictures show."""
@@ -32,7 +32,7 @@ class Result:
         pairs = {
             "Steps": settings.steps,
             "Sampler": "DDIM",
-            "CFG scale": settings.guidance,
+            "CFG scale": round(settings.guidance_scale, 3),
             "Seed": settings.seed,
             "Size": f"{self.image.width}x{self.image.height}",
             "Model": self.recipe.model.name,

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import torch
+import xxhash
 from torch import Tensor, nn
 
 from vct.backbone.weights import TensorFile, Weights
@@ -40,6 +41,10 @@ def load_critic(device: torch.device, dtype: torch.dtype) -> Critic:
     precision = torch.float32 if dtype == torch.float16 else dtype  # its moments would overflow
     Weights(TensorFile(WEIGHTS), precision).fill(critic)
     return critic.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def critic_digest() -> str:
+    return xxhash.xxh3_128_hexdigest(WEIGHTS.read_bytes())
 
 
 def _convolution(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:

@@ -64,6 +64,14 @@ class ModelSpec:
             raise VctError(f"the model {self.name} has no weights in {self.folder / part}")
         return self.folder / name
 
+    @property
+    def files(self) -> list[Path]:
+        """All that loading may read."""
+        parts = [file for part in self.config(INDEX) for file in (self.folder / part).glob("*")]
+        single = [self.checkpoint, self.checkpoint.with_suffix(".yaml")] if self.checkpoint else []
+        loras = [path for path, _ in self.loras]
+        return [self.folder / INDEX, self.folder / OWN_DEFAULTS, *parts, *single, *loras]
+
     def check_kind(self) -> None:
         """Refuse a model that the method cannot run on."""
         if not (self.folder / INDEX).is_file():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from PIL import Image
 
-from vct.batch.outputs import is_done
+from vct.batch.outputs import Status, standing
 from vct.errors import FlaggedError, NotFiniteError, VctError
 from vct.imaging.reading import read_picture
 from vct.imaging.writing import format_of
@@ -18,8 +18,6 @@ from vct.result import Result, recipe_of_picture
 if TYPE_CHECKING:
     from vct import Concept, Translator
     from vct.request import Request
-
-WRITTEN, DONE, FAILED = "written", "already done", "failed"
 
 
 class Outcome(NamedTuple):
@@ -56,11 +54,10 @@ class Job:
             picture = read_picture(content)
             format_of(output, picture.rgb.size)
             request = self.translator.request(picture, **self.arguments)
-            if not is_done(output, request.recipe, recipe_of_picture, self.overwrite):
-                return request
+            status = standing(output, request.recipe, recipe_of_picture, self.overwrite)
         except VctError as error:
             return _failure(content, output, error)
-        return Outcome(str(content), str(output), DONE)
+        return Outcome(str(content), str(output), status) if status else request
 
     def draw(
         self, content: Path, output: Path, request: "Request | Outcome", progress: OnProgress
@@ -77,16 +74,18 @@ class Job:
         if isinstance(result, Outcome):
             return result
         try:
-            result.save(output)
+            result.save(output, self.overwrite)
         except VctError as error:
+            if not self.overwrite and recipe_of_picture(output) == result.recipe:
+                return Outcome(str(content), str(output), Status.DONE)  # by another run, meanwhile
             return _failure(content, output, error)
-        return Outcome(str(content), str(output), WRITTEN)
+        return Outcome(str(content), str(output), Status.WRITTEN)
 
 
 def _failure(content: Path, output: Path, error: VctError) -> Outcome:
     named = str(content) in str(error) or str(output) in str(error)
     return Outcome(
-        str(content), str(output), FAILED, str(error) if named else f"{content}: {error}"
+        str(content), str(output), Status.FAILED, str(error) if named else f"{content}: {error}"
     )
 
 

@@ -2,15 +2,31 @@
 
 import os
 from collections.abc import Callable, Iterable
+from enum import StrEnum
 from itertools import count
 from pathlib import Path
 
 from vct.errors import VctError
-from vct.files import check_writable
+from vct.files import BUNDLED, check_writable
 from vct.imaging.reading import SUFFIXES, listing
 from vct.imaging.writing import format_of
 from vct.recipe import Recipe
 from vct.result import recipe_of_picture
+
+
+class Status(StrEnum):
+    WRITTEN = "written"
+    DONE = "already done"
+    EARLIER = "earlier revision"
+    FAILED = "failed"
+
+    def message(self, output: object) -> str:
+        return {
+            Status.WRITTEN: f"wrote {output}",
+            Status.DONE: f"{output} is already done",
+            Status.EARLIER: f"{output} is from an earlier revision of vct's method, and is left "
+            "alone; --overwrite makes it again",
+        }[self]
 
 
 def plan(sources: list[Path], output: str, recursive: bool = False) -> dict[Path, Path]:
@@ -48,7 +64,8 @@ def _stem(content: Path) -> str:
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
     """Refuse an output that is an input under any name, or whose folder cannot be written."""
-    taken, folders = {_identity(path) for path in inputs if path} - {None}, set()
+    taken = {_identity(path) for path in (*inputs, *BUNDLED.rglob("*")) if path} - {None}
+    folders = set()
     for output in outputs:
         if _identity(output) in taken:
             raise VctError(f"{output} is an input, and inputs are never overwritten")
@@ -65,15 +82,18 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def is_done(
+def standing(
     output: Path, wanted: Recipe | bytes, read: Callable[[Path], object], overwrite: bool
-) -> bool:
-    """Whether `output` already holds this very work. Anything else there needs `overwrite`."""
+) -> Status | None:
+    """Why `output` is to be left as it is, or None to write it. Other work there is an error."""
     existing = Path(os.path.realpath(output))
-    if os.path.isfile(existing) and read(existing) == wanted:  # noqa: PTH113
-        return True
+    found = read(existing) if os.path.isfile(existing) and not overwrite else None  # noqa: PTH113
+    if found == wanted:
+        return Status.DONE
+    if isinstance(found, Recipe) and isinstance(wanted, Recipe) and wanted.supersedes(found):
+        return Status.EARLIER
     check_free(output, overwrite)
-    return False
+    return None
 
 
 def check_free(output: Path, overwrite: bool) -> None:

@@ -14,7 +14,8 @@ import platformdirs
 
 import vct
 from vct.batch import cluster, outputs
-from vct.batch.job import DONE, FAILED, WRITTEN, Job, Outcome, run_here
+from vct.batch.job import Job, Outcome, run_here
+from vct.batch.outputs import Status
 from vct.cli import console
 from vct.errors import VctError, explained, needs_extra
 from vct.files import write_atomically
@@ -53,6 +54,7 @@ def translate(args: argparse.Namespace) -> int:
     if earlier and args.model is None and earlier.model.name == "mini":
         args.model = "mini"
     translator = console.load_translator(args)
+    outputs.check_outputs(pairs.values(), translator.spec.files)
     if earlier and earlier.model.family != translator.model.family:
         raise VctError(
             f"{args.settings_from} was made with {earlier.model.name}, whose settings do not suit "
@@ -64,8 +66,10 @@ def translate(args: argparse.Namespace) -> int:
 
         def report(outcome: Outcome) -> None:
             counts[outcome.status] += 1
-            messages = {WRITTEN: f"wrote {outcome.output}", DONE: f"{outcome.output} is {DONE}"}
-            console.say(messages.get(outcome.status, f"vct: {outcome.error}"))
+            status = Status(outcome.status)
+            console.say(
+                f"vct: {outcome.error}" if outcome.error else status.message(outcome.output)
+            )
             if args.json:
                 print(
                     json.dumps(outcome._asdict() | {"error": outcome.error or None}),
@@ -82,7 +86,7 @@ def translate(args: argparse.Namespace) -> int:
                 run_here(job, pairs, report, progress)
     if len(pairs) > 1:
         console.say(", ".join(f"{count} {status}" for status, count in counts.items()))
-    return 1 if counts[FAILED] else 0
+    return 1 if counts[Status.FAILED] else 0
 
 
 def _inherited(recorded: dict[str, Any], learns: bool) -> dict[str, Any]:
@@ -102,16 +106,17 @@ def learn(args: argparse.Namespace) -> int:
     references = read_references(pictures, masks)
 
     translator = console.load_translator(args)
+    outputs.check_outputs([output], translator.spec.files)
     from vct.concept import recipe_of_concept
     from vct.request import concept_recipe
 
     settings = translator.settings(**args.options)
     recipe = concept_recipe(translator.spec, references, settings)
-    if outputs.is_done(output, recipe, recipe_of_concept, args.overwrite):
-        console.say(f"{output} is already done")
+    if status := outputs.standing(output, recipe, recipe_of_concept, args.overwrite):
+        console.say(status.message(output))
         return 0
     with console.bars() as progress:
-        translator.learn_with(references, settings, progress).save(output)
+        translator.learn_with(references, settings, progress).save(output, args.overwrite)
     console.say(f"wrote {output}")
     return 0
 
@@ -135,10 +140,13 @@ def sweep(args: argparse.Namespace) -> int:
             args.results
             / f"{number:03}-{'-'.join(words).encode()[:200].decode(errors='ignore')}.png"
         )
-    outputs.check_outputs(files.values(), inputs)
+    outputs.check_outputs([grid, *files.values()], [*inputs, *translator.spec.files])
     wanted = {grid: sweep.recipe} | {path: sweep.recipes[place] for place, path in files.items()}
-    if all([outputs.is_done(*pair, recipe_of_picture, args.overwrite) for pair in wanted.items()]):  # noqa: C419
-        console.say(f"{grid} is already done")
+    left = {p: outputs.standing(p, r, recipe_of_picture, args.overwrite) for p, r in wanted.items()}
+    for path, status in left.items():
+        if status is Status.EARLIER or (status and path == grid):
+            console.say(status.message(path))
+    if all(left.values()):
         return 0
 
     with console.new_bar("cells", len(sweep.recipes)) as bar, console.bars() as progress:
@@ -146,12 +154,14 @@ def sweep(args: argparse.Namespace) -> int:
         def keep(place: "Place", result: "vct.Result | None") -> None:
             if result is None:
                 console.say("vct: the model's safety checker flagged a cell, which is left empty")
-            elif place in files:
-                result.save(files[place])
+            elif place in files and not left[files[place]]:
+                result.save(files[place], args.overwrite)
             bar.update()
 
-        sweep.draw(progress, keep).save(grid)
-    console.say(f"wrote {grid}")
+        drawn = sweep.draw(progress, keep)
+    if not left[grid]:
+        drawn.save(grid, args.overwrite)
+        console.say(f"wrote {grid}")
     return 0
 
 
@@ -172,9 +182,9 @@ def evaluate(args: argparse.Namespace) -> int:
         report = Report(trials, vct.Scorer(args.device), progress)
     print("\n".join(map(console.printable, report.table())))
     if args.json:
-        write_atomically(args.json, report.to_json().encode())
+        write_atomically(args.json, report.to_json().encode(), args.overwrite)
     if args.sheet:
-        save_image(report.sheet(), args.sheet)
+        save_image(report.sheet(), args.sheet, overwrite=args.overwrite)
     return 0
 
 
@@ -186,7 +196,7 @@ def pattern(args: argparse.Namespace) -> int:
     outputs.check_free(output, args.overwrite)
     from vct.evaluation.patterns import ProceduralStyle, save_pattern
 
-    save_pattern(ProceduralStyle.draw(args.seed, args.kind), args.picture, output)
+    save_pattern(ProceduralStyle.draw(args.seed, args.kind), args.picture, output, args.overwrite)
     console.say(f"wrote {output}")
     return 0
 
@@ -216,11 +226,11 @@ def export(args: argparse.Namespace) -> int:
     files = {Path(args.output) / name: data for name, data in contents.items()}
     outputs.check_outputs(files, [args.concept])
     with explained(f"cannot read {args.output}", OSError):
-        done = [p for p in files if outputs.is_done(p, files[p], Path.read_bytes, args.overwrite)]
-    for path, data in files.items():
-        if path not in done:
-            write_atomically(path, data)
-        console.say(f"{path} is already done" if path in done else f"wrote {path}")
+        left = {p: outputs.standing(p, files[p], Path.read_bytes, args.overwrite) for p in files}
+    for path, status in left.items():
+        if not status:
+            write_atomically(path, files[path], args.overwrite)
+        console.say((status or Status.WRITTEN).message(path))
     return 0
 
 

@@ -16,7 +16,7 @@ def add_output(parser: argparse.ArgumentParser, kind: str | None) -> None:
     if kind:
         parser.add_argument("-o", "--output", required=True, metavar=kind, help="where to write")
     parser.add_argument(
-        "--overwrite", action="store_true", help="replace an output that was made another way"
+        "--overwrite", action="store_true", help="make the output again, whatever is there"
     )
 
 

@@ -101,8 +101,10 @@ def restyled(style: ProceduralStyle, source: PictureSource) -> Image.Image:
     return to_image(2 * style((pixels + 1) / 2) - 1)
 
 
-def save_pattern(style: ProceduralStyle, source: PictureSource, path: Path) -> None:
-    save_image(restyled(style, source), path, texts={KEY: json.dumps(asdict(style))})
+def save_pattern(
+    style: ProceduralStyle, source: PictureSource, path: Path, overwrite: bool = True
+) -> None:
+    save_image(restyled(style, source), path, {KEY: json.dumps(asdict(style))}, overwrite)
 
 
 def style_of(path: Path) -> ProceduralStyle | None:

@@ -40,8 +40,8 @@ class Grid:
     image: Image.Image
     recipe: Recipe
 
-    def save(self, path: PathLike) -> None:
-        save_image(self.image, Path(path), {"vct": self.recipe.to_json()})
+    def save(self, path: PathLike, overwrite: bool = True) -> None:
+        save_image(self.image, Path(path), {"vct": self.recipe.to_json()}, overwrite)
 
 
 class Sweep:
@@ -80,7 +80,9 @@ class Sweep:
         first, *rest = self.recipes.values()
         cells = repr([self.shape, self.side, [(r.inputs, r.settings) for r in (first, *rest)]])
         shared = {n: v for n, v in first.settings.items() if all(r.settings[n] == v for r in rest)}
-        return Recipe(first.model, {"cells": xxhash.xxh3_128_hexdigest(cells.encode())}, shared)
+        inputs = {"cells": xxhash.xxh3_128_hexdigest(cells.encode())}
+        networks = {name: digest for r in (first, *rest) for name, digest in r.networks.items()}
+        return Recipe(first.model, inputs, shared, networks)
 
     def label(self, place: Place) -> list[str]:
         return [f"{name} {value}" for name, value in zip(self.vary, place.values, strict=True)]

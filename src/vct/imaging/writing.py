@@ -25,7 +25,9 @@ def format_of(path: Path, size: tuple[int, int] = (1, 1)) -> str:
     return kind
 
 
-def save_image(image: Image.Image, path: Path, texts: dict[str, str] | None = None) -> None:
+def save_image(
+    image: Image.Image, path: Path, texts: dict[str, str] | None = None, overwrite: bool = True
+) -> None:
     kind = format_of(path, image.size)
     if image.mode == "RGBA" and kind in WITHOUT_ALPHA:
         message = f"{path} is laid on white, since {kind} cannot hold the picture's alpha"
@@ -39,7 +41,7 @@ def save_image(image: Image.Image, path: Path, texts: dict[str, str] | None = No
     encoded = io.BytesIO()
     with explained(f"cannot write {path}", Exception):  # Pillow's encoders raise many kinds
         image.save(encoded, kind, **options)
-    write_atomically(path, encoded.getvalue())
+    write_atomically(path, encoded.getvalue(), overwrite)
 
 
 def _metadata(kind: str, texts: dict[str, str]) -> dict[str, Any]:
