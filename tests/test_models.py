@@ -266,3 +266,22 @@ def test_running_out_of_memory_costs_time_and_not_the_picture(
         result = vct.load(THIN, device="cpu").translate(small(PHOTO), PAINTING, **QUICK)
     assert all(word in str(w.message) for word, w in zip(remedies, said, strict=True))
     assert psnr(result.image, expected) > 45
+
+
+def test_the_record_names_the_precision_used_and_the_next_call_is_as_asked(monkeypatch):
+    translator, options = vct.load(THIN, device="cpu"), QUICK | {"dtype": "bfloat16"}
+    calls, noise, seen = count(1), Backbone.noise, []
+
+    def short_of_memory(model, *arguments):
+        if next(calls) <= 2:
+            raise torch.OutOfMemoryError
+        seen.append((model.dtype, model.frugal))
+        return noise(model, *arguments)
+
+    monkeypatch.setattr(Backbone, "noise", short_of_memory)
+    with pytest.warns(vct.VctWarning, match="out of memory"):
+        first = translator.translate(small(PHOTO), PAINTING, **options)
+    assert seen[-1] == (torch.float32, True)
+    second = translator.translate(small(PHOTO), PAINTING, **options)
+    assert seen[-1] == (torch.bfloat16, False)
+    assert [r.recipe.settings["dtype"] for r in (first, second)] == ["float32", "bfloat16"]

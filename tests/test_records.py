@@ -1,12 +1,17 @@
 """A result is what its record says, and no file is lost or passed off as another."""
 
 import json
+import os
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
 from safetensors.torch import load_file, save_file
 
@@ -120,3 +125,56 @@ def test_a_models_files_are_never_the_output(output, capsys):
     command = ["learn", "a.png", "--model=model", "--lora=lora.safetensors", "--size=64"]
     assert main([*command, "--learn-steps=1", "--overwrite", "-o", output]) == 1
     assert "is an input" in capsys.readouterr().err
+
+
+CALLS = st.fixed_dictionaries(
+    {
+        "verb": st.sampled_from(["translate", "learn", "cancel"]),
+        "content": st.sampled_from([(64, 64), (72, 56)]),
+        "reference": st.sampled_from([PAINTING, PHOTO]),
+    },
+    optional={
+        "dtype": st.just("bfloat16"),
+        "preset": st.just("instant"),
+        "strength": st.just(0.4),
+        "steps": st.just(3),
+        "depth": st.just(0.5),
+        "seed": st.just(1),
+        "content_iterations": st.just(1),
+        "invert_reference": st.just(True),
+        "content_queries": st.just(0.5),
+        "match_colors": st.just(False),
+    },
+)
+PLAIN_CALL = {"verb": "translate", "content": (64, 64), "reference": PAINTING}
+
+
+def call(translator, verb, content, reference, **options):
+    def cancel(report):
+        if verb == "cancel" and report.stage == "translating" and report.done:
+            raise InterruptedError
+
+    options = {"size": 64, "steps": 2, "polish": 2, "dtype": "float32"} | options
+    options |= {"learn_steps": int(verb == "learn" or "preset" not in options), "learn_batch": 1}
+    if verb == "learn":
+        return translator.learn(small(reference), **options).vectors.zero_()  # it is the caller's
+    with suppress(InterruptedError):
+        return translator.translate(
+            small(PHOTO, content), small(reference), progress=cancel, **options
+        )
+
+
+@pytest.mark.filterwarnings("ignore::vct.VctWarning")
+@settings(max_examples=10)
+@example([PLAIN_CALL, PLAIN_CALL | {"verb": "learn", "dtype": "bfloat16"}], PLAIN_CALL)
+@example([PLAIN_CALL | {"verb": "learn"}], PLAIN_CALL)
+@given(st.lists(CALLS, min_size=1, max_size=3), CALLS)
+def test_after_any_calls_a_result_is_a_fresh_translators(tmp_path_factory, earlier, last):
+    results = []
+    for calls in (earlier, []):
+        with mock.patch.dict(os.environ, VCT_CACHE=str(tmp_path_factory.mktemp("cache"))):
+            translator = vct.load("mini", device="cpu")
+            for one in calls:
+                call(translator, **one)
+            results.append(call(translator, **last | {"verb": "translate"}))
+    assert results[0] == results[1]

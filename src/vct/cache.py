@@ -7,7 +7,6 @@ import io
 import json
 import os
 import time
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -19,7 +18,7 @@ import torch
 import xxhash
 
 from vct.concept import Concept
-from vct.errors import VctError, VctWarning, explained
+from vct.errors import VctError, explained, warn
 from vct.files import write_atomically
 from vct.recipe import Recipe
 
@@ -59,7 +58,7 @@ class CacheEntry:
         try:
             concept.save(self.finished)
         except VctError as error:
-            warnings.warn(f"the concept is not cached: {error}", VctWarning, stacklevel=2)
+            warn(f"the concept is not cached: {error}")
         with suppress(OSError):  # another run may be tidying too
             self.unfinished.unlink(missing_ok=True)
             total = 0
@@ -89,5 +88,5 @@ def _read(path: Path, load: Callable[[Path], T]) -> T | None:
     try:
         return load(path)
     except VctError as error:
-        warnings.warn(f"{error}; learning it again", VctWarning, stacklevel=2)
+        warn(f"{error}; learning it again")
         return None

@@ -5,7 +5,6 @@ import io
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -37,7 +36,7 @@ class Concept:
     recipe: Recipe | None = None
     widths: tuple[int, ...] = ()  # of each text encoder's part of a vector
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """Names the contents. Files store it, so the way that it is computed must not change."""
         state = xxhash.xxh3_128("".join(picture.digest for picture in self.references).encode())

@@ -1,7 +1,11 @@
 """The errors that a user can act on."""
 
+import inspect
+import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 
 
 class VctError(Exception):
@@ -18,6 +22,13 @@ class FlaggedError(VctError):
 
 class VctWarning(UserWarning):
     """The work went on, but not quite as asked."""
+
+
+def warn(message: str) -> None:
+    """A `VctWarning`, from the line of the caller's own that led to it."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    ours = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith("vct."), frames)
+    warnings.warn(message, VctWarning, stacklevel=len(list(ours)) + 1)
 
 
 @contextmanager

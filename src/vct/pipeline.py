@@ -19,6 +19,7 @@ from vct.paper.schedule import Schedule
 from vct.previews import TileProgress, with_canvas
 from vct.progress import OnProgress
 from vct.request import Request
+from vct.result import Result
 from vct.runtime import Runtime
 from vct.settings import Settings
 from vct.style import tiles
@@ -31,8 +32,10 @@ from vct.style.shortcuts import add_residual, guidance_by_step
 from vct.style.structure import Edges, restore_colours, spare_faces
 
 
-def translate(runtime: Runtime, request: Request, progress: OnProgress) -> Image.Image:
+def translate(runtime: Runtime, request: Request, progress: OnProgress) -> Result:
     content, mask, settings = request.content, request.mask, request.settings
+    if not settings.strength:
+        return Result(content.image(), settings, request.recipe)
     blend = gather(runtime, request, progress)
 
     # Prepare: the content at the working size, where it may change, and in which colours.
@@ -61,14 +64,18 @@ def translate(runtime: Runtime, request: Request, progress: OnProgress) -> Image
     small = checked_for_safety(runtime, to_image(result))
     gain = Image.fromarray(detail_gain(result.clamp(-1, 1), original)[0, 0].numpy())
     image = enlarge(small, to_image(original), gain, content.rgb)
-    return image if mask is None else Image.composite(image, content.rgb, mask)
+    if mask is not None:
+        image = Image.composite(image, content.rgb, mask)
+    if content.alpha is not None:
+        image.putalpha(content.alpha)
+    return Result(image, settings, request.recipe)
 
 
 def gather(runtime: Runtime, request: Request, progress: OnProgress) -> Blend:
     """The given or learned tokens and adapters; references bring the palette and pictures."""
     concepts, references, settings = request.concepts, request.references, request.settings
     if request.learns:
-        concepts = [(request.learned or runtime.learn(references, settings, progress), 1)]
+        concepts = [(runtime.learn(references, settings, progress), 1)]
     if not references:
         return Blend(concepts)
     bare = [(Concept(concept.vectors, concept.adapter), share) for concept, share in concepts]

@@ -36,7 +36,6 @@ class Request:
     references: list[Picture]
     concepts: list[tuple[Concept, float]]
     settings: Settings
-    learned: Concept | None = None  # the references' concept, where it was learned elsewhere
 
     @property
     def learns(self) -> bool:

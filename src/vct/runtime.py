@@ -48,7 +48,7 @@ class MemoryMode(Enum):
 
     NORMAL = "as asked"
     FRUGAL = "going on with less, more slowly"
-    ON_CPU = "moving to the CPU"
+    ON_CPU = "moving to the CPU, in float32"
 
 
 class Latest(Generic[T]):

@@ -1,8 +1,8 @@
 """The public API: load a model, then learn and translate."""
 
+import copy
 import gc
 import threading
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from vct.backbone.devices import choose_device, fastest_dtype, is_out_of_memory
 from vct.backbone.sources import find_model
 from vct.backbone.spec import ModelSpec
 from vct.concept import Concept
-from vct.errors import VctError, VctWarning
+from vct.errors import VctError, warn
 from vct.files import PathLike
 from vct.imaging.masks import Pictures, read_mask, read_references
 from vct.imaging.reading import Picture, PictureSource, read_picture
@@ -55,7 +55,6 @@ class Translator:
     def __init__(self, spec: ModelSpec, device: torch.device, standing: dict[str, Any]) -> None:
         self.spec, self.device, self._standing = spec, device, standing
         self._runtime = Latest[Runtime]()
-        self._mode = MemoryMode.NORMAL
         self._lock = threading.RLock()  # a run patches the model, so threads take turns
 
     @property
@@ -114,43 +113,42 @@ class Translator:
         return Request(self.model, picture, area, references, concepts, settings)
 
     def run(self, request: Request, progress: OnProgress = None) -> Result:
-        settings, content = request.settings, request.content
-        image = content.rgb.copy()
-        if settings.strength:
-            image = self._work(settings, lambda r: pipeline.translate(r, request, progress))
-        if content.alpha is not None:
-            image.putalpha(content.alpha)
-        return Result(image, settings, request.recipe)
+        return self._work(
+            request.settings,
+            lambda runtime, used: pipeline.translate(
+                runtime, replace(request, settings=used), progress
+            ),
+        )
 
     def learn_with(
         self, references: Sequence[Picture], settings: Settings, progress: OnProgress = None
     ) -> Concept:
         """`learn`, for a front end that has read the references and settled the settings."""
-        return self._work(settings, lambda r: r.learn(references, settings, progress))
+        concept = self._work(settings, lambda r, used: r.learn(references, used, progress))
+        return copy.deepcopy(concept)  # the runtime's own stays what its recipe says
 
-    def runtime(self, settings: Settings) -> Runtime:
+    def runtime(self, settings: Settings, mode: MemoryMode = MemoryMode.NORMAL) -> Runtime:
         """The loaded model that serves these settings. Only the latest is kept."""
-        device, dtype = self.device, getattr(torch, settings.dtype)
-        if self._mode is MemoryMode.ON_CPU:
-            device, dtype = torch.device("cpu"), torch.float32
-        place = device, dtype, self._mode
+        device = torch.device("cpu") if mode is MemoryMode.ON_CPU else self.device
+        place = device, getattr(torch, settings.dtype), mode
         return self._runtime.get(place, lambda: Runtime(self.spec, *place))
 
-    def _work(self, settings: Settings, work: Callable[[Runtime], T]) -> T:
-        """Do the work; if the GPU is too small, do it again frugally, and then on the CPU."""
+    def _work(self, settings: Settings, work: Callable[[Runtime, Settings], T]) -> T:
+        """Do the work; if the GPU is too small, do it again frugally, and then on the CPU.
+
+        The work is handed the settings that it then runs with. The next call starts afresh.
+        """
         with self._lock, torch.no_grad():
-            while True:
+            for mode in MemoryMode:
+                used = replace(settings, dtype="float32") if mode is MemoryMode.ON_CPU else settings
+                runtime = self.runtime(used, mode)
+                if mode is not MemoryMode.NORMAL:
+                    warn(f"{self.device} ran out of memory; {mode.value}")
+                    gc.collect()
+                    torch.cuda.empty_cache()
                 try:
-                    return work(self.runtime(settings))
+                    return work(runtime, used)
                 except RuntimeError as error:
                     if not is_out_of_memory(error):
                         raise
-                if self._mode is MemoryMode.ON_CPU:
-                    raise VctError("there is not enough memory; try a smaller --size")
-                normal = self._mode is MemoryMode.NORMAL
-                self._mode = MemoryMode.FRUGAL if normal else MemoryMode.ON_CPU
-                message = f"{self.device} ran out of memory; {self._mode.value}"
-                warnings.warn(message, VctWarning, stacklevel=2)
-                self.runtime(settings)
-                gc.collect()
-                torch.cuda.empty_cache()
+        raise VctError("there is not enough memory; try a smaller --size")

@@ -21,9 +21,19 @@ QUIET = {
 class Worker:
     """A fault that every picture would share travels back as text, as a picture's own does."""
 
-    def __init__(self, model: dict[str, Any], job: dict[str, Any], folder: str) -> None:
+    def __init__(
+        self,
+        model: dict[str, Any],
+        job: dict[str, Any],
+        folder: str,
+        learned: "vct.Concept | None" = None,
+    ) -> None:
         os.chdir(folder)  # paths mean what they do where the command was typed
         self.job = Job(vct.load(**model), **job)
+        if learned and learned.recipe:
+            from vct.cache import CacheEntry  # which imports PyTorch
+
+            CacheEntry(learned.recipe).keep_concept(learned)
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[Any]]:
         pair, job = (Path(batch["content"][0]), Path(batch["output"][0])), self.job
@@ -72,11 +82,11 @@ def run(
         with explained("Ray failed", ray.exceptions.RayError):
             count, each = _share_out(ray.cluster_resources(), ray.nodes(), model["device"], workers)
             described = {"arguments": job.arguments, "overwrite": job.overwrite}
+            learned = None
             if job.shared.learns:
                 learned = ray.get(ray.remote(**each)(_learn).remote(model, described, folder))
                 if isinstance(learned, str):
                     raise VctError(learned)
-                described["learned"] = learned
             context = ray.data.DataContext.get_current()
             context.enable_progress_bars, context.print_on_execution_start = False, False
             items = [
@@ -84,7 +94,7 @@ def run(
             ]
             results = ray.data.from_items(items, override_num_blocks=len(items)).map_batches(
                 Worker,
-                fn_constructor_args=(model, described, folder),
+                fn_constructor_args=(model, described, folder, learned),
                 compute=ray.data.ActorPoolStrategy(size=min(count, len(items))),
                 batch_size=1,
                 **each,

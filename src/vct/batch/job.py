@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -34,7 +34,6 @@ class Job:
     translator: "Translator"
     arguments: dict[str, Any]
     overwrite: bool
-    learned: "Concept | None" = None
 
     def __post_init__(self) -> None:
         """Raise any fault that every picture would share."""
@@ -45,9 +44,9 @@ class Job:
     def learn(self, progress: OnProgress) -> "Concept | None":
         """The references' concept, if the job needs one."""
         shared = self.shared
-        if shared.learns and not self.learned:
-            self.learned = self.translator.learn_with(shared.references, shared.settings, progress)
-        return self.learned
+        if not shared.learns:
+            return None
+        return self.translator.learn_with(shared.references, shared.settings, progress)
 
     def read(self, content: Path, output: Path) -> "Request | Outcome":
         try:
@@ -64,7 +63,7 @@ class Job:
     ) -> Result | Outcome:
         if isinstance(request, Outcome):
             return request
-        request = replace(request, learned=self.learn(progress))
+        self.learn(progress)  # a fault in this ends the job
         try:
             return self.translator.run(request, progress)
         except (FlaggedError, NotFiniteError) as error:

@@ -3,7 +3,6 @@
 import io
 import os
 import threading
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import pillow_heif
 import xxhash
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from vct.errors import VctError, VctWarning, explained
+from vct.errors import VctError, explained, warn
 from vct.files import PathLike
 
 pillow_heif.register_heif_opener()
@@ -102,7 +101,7 @@ def _as_shown(image: Image.Image, name: str) -> Picture:
         if 0 in image.size:
             raise VctError(f"cannot read {name}: it has no pixels")
         if getattr(image, "is_animated", False) and image.format != "MPO":
-            warnings.warn(f"{name} has several frames; only one is used", VctWarning, stacklevel=2)
+            warn(f"{name} has several frames; only one is used")
         if image.width * image.height > MOST_PIXELS:
             raise ValueError(TOO_LARGE)
         profile = image.info.get("icc_profile")
@@ -138,7 +137,7 @@ def _in_srgb(image: Image.Image, profile: bytes | None, name: str) -> Image.Imag
                 return ImageCms.buildTransform(source, srgb, mode, "RGB").apply(image.convert(mode))
         except (OSError, ImageCms.PyCMSError):
             message = f"{name} has a damaged colour profile, and is taken to be sRGB"
-            warnings.warn(message, VctWarning, stacklevel=2)
+            warn(message)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 

@@ -1,13 +1,12 @@
 """Saving a picture in the format that its name asks for, with texts in its metadata."""
 
 import io
-import warnings
 from pathlib import Path
 from typing import Any
 
 from PIL import ExifTags, Image, PngImagePlugin
 
-from vct.errors import VctError, VctWarning, explained
+from vct.errors import VctError, explained, warn
 from vct.files import write_atomically
 from vct.imaging.reading import SUFFIXES
 
@@ -31,7 +30,7 @@ def save_image(
     kind = format_of(path, image.size)
     if image.mode == "RGBA" and kind in WITHOUT_ALPHA:
         message = f"{path} is laid on white, since {kind} cannot hold the picture's alpha"
-        warnings.warn(message, VctWarning, stacklevel=2)
+        warn(message)
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
     options = _metadata(kind, texts or {})
     if kind in ("JPEG", "WEBP", "AVIF", "HEIF"):
