@@ -16,11 +16,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
-def quickly(defaults, options):
-    full = resolve(defaults, options)
+def quickly(defaults, options, earlier):
+    full = resolve(defaults, options, earlier)
     most = {"size": 64, "steps": 2, "learn_steps": 1, "learn_batch": 1, "content_iterations": 1}
     most["polish"] = 2
-    return resolve(defaults, options | {n: min(getattr(full, n), v) for n, v in most.items()})
+    return resolve(
+        defaults, options | {n: min(getattr(full, n), v) for n, v in most.items()}, earlier
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from unittest import mock
 
@@ -178,3 +178,13 @@ def test_after_any_calls_a_result_is_a_fresh_translators(tmp_path_factory, earli
                 call(translator, **one)
             results.append(call(translator, **last | {"verb": "translate"}))
     assert results[0] == results[1]
+
+
+def test_a_preset_beside_earlier_settings_takes_effect(mini):
+    assert main([*COMMANDS["translate"], "--strength=0.4", "--seed=5"]) == 0
+    again = ["translate", "a.png", f"--reference={PAINTING}", "--settings-from=b.png"]
+    assert main([*again, "--preset=instant", "-o", "instant.png"]) == 0
+    assert main([*again, "--preset=fast", "-o", "fast.png"]) == 0
+    expected = mini.settings(preset="instant", size=64, strength=0.4, seed=5)
+    assert vct.read_recipe("instant.png").settings == asdict(expected)
+    assert vct.read_recipe("fast.png") == vct.read_recipe("b.png")

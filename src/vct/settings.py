@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, replace
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
@@ -191,7 +191,8 @@ _KINDS: dict[type, tuple[type, str]] = {
 def checked(name: str, value: Any) -> Any:
     """`value` in the setting's own type, or an error that says what the setting takes."""
     if name not in DECLARED:
-        hint = "".join(f"; did you mean {near}?" for near in get_close_matches(name, DECLARED, 1))
+        meant = ["reference"] if name == "style" else get_close_matches(name, DECLARED, 1)
+        hint = "".join(f"; did you mean {near}?" for near in meant)
         raise VctError(f"there is no setting {name!r}{hint}")
     kind, about = type(getattr(Settings, name)), DECLARED[name].metadata
     accepted, wanted = _KINDS[kind]
@@ -209,10 +210,23 @@ def checked(name: str, value: Any) -> Any:
     return kind(value)
 
 
-def resolve(model_defaults: Mapping[str, Any], options: Mapping[str, Any]) -> Settings:
-    """Options override the model's values for the preset, which override the preset's own."""
+def resolve(
+    model_defaults: Mapping[str, Any], options: Mapping[str, Any], earlier: Settings | None = None
+) -> Settings:
+    """Options override the model's values for the preset, which override the preset's own.
+
+    `earlier` settings take the place of those two. If the options name another preset, they keep
+    only what neither preset has a say in.
+    """
     given = {name: checked(name, value) for name, value in options.items()}
-    preset = given.get("preset", Settings.preset)
-    return Settings(
-        **{**PRESETS[preset], **model_defaults["all"], **model_defaults.get(preset, {}), **given}
+    preset = given.get("preset", (earlier or Settings).preset)
+    start = Settings(
+        **{**PRESETS[preset], **model_defaults["all"], **model_defaults.get(preset, {})}
     )
+    if earlier is None:
+        return replace(start, **given)
+    if earlier.dtype != "float32":  # which half precision is fast depends on the device
+        earlier = replace(earlier, dtype="auto")
+    changed = (preset, earlier.preset) if preset != earlier.preset else ()
+    reset = (name for p in changed for name in (*PRESETS[p], *model_defaults.get(p, ())))
+    return replace(earlier, **{name: getattr(start, name) for name in reset} | given)

@@ -61,9 +61,11 @@ class Translator:
     def model(self) -> ModelIdentity:
         return self.spec.identity
 
-    def settings(self, **options: Any) -> Settings:
-        """What these options come to on this model and device."""
-        settings = resolve(self.spec.defaults, self._standing | options)
+    def settings(self, *, settings_from: Settings | None = None, **options: Any) -> Settings:
+        """What these options come to on this model and device, starting from any earlier ones."""
+        if not isinstance(settings_from, Settings | None):
+            raise VctError(f"settings_from is a result's settings, not {settings_from!r:.80}")
+        settings = resolve(self.spec.defaults, self._standing | options, settings_from)
         if settings.dtype == "auto":
             return replace(settings, dtype=fastest_dtype(self.device))
         return settings

@@ -23,7 +23,6 @@ from vct.imaging.masks import read_references
 from vct.imaging.reading import pictures_in, read_picture
 from vct.imaging.writing import format_of, save_image
 from vct.result import recipe_of_picture
-from vct.settings import GENERAL, LEARNING, TRANSLATION
 from vct.studio import is_loopback
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def translate(args: argparse.Namespace) -> int:
         "reference": read_references(references, masks),
         "concept": [(vct.Concept.load(path), weight) for path, weight in args.concept],
         "mask": args.mask and read_picture(args.mask),
-        **(_inherited(earlier.settings, learns=not args.concept) if earlier else {}),
+        "settings_from": earlier and vct.Settings.from_record(earlier.settings),
         **args.options,
     }
     if earlier and args.model is None and earlier.model.name == "mini":
@@ -87,12 +86,6 @@ def translate(args: argparse.Namespace) -> int:
     if len(pairs) > 1:
         console.say(", ".join(f"{count} {status}" for status, count in counts.items()))
     return 1 if counts[Status.FAILED] else 0
-
-
-def _inherited(recorded: dict[str, Any], learns: bool) -> dict[str, Any]:
-    """An earlier result's settings. Which half precision is fast depends on the device."""
-    values = vct.Settings.from_record(recorded).of(GENERAL, TRANSLATION, *[LEARNING] * learns)
-    return values | ({} if values["dtype"] == "float32" else {"dtype": "auto"})
 
 
 def learn(args: argparse.Namespace) -> int:
