@@ -209,3 +209,31 @@ def test_a_killed_job_is_finished_by_the_same_command_with_the_same_pictures(cap
     assert 0 < before < 12 and statuses == ["already done"] * before + ["written"] * (12 - before)
     main(["translate", "in/11.png", "-o", "alone.png", *TRANSLATE])
     assert Path("alone.png").read_bytes() == Path("out/11-png.png").read_bytes()
+
+
+@pytest.mark.parametrize("pattern", ["{}.png", "{}_mask.png", "{}.JPG.png", "mask-{}.png"])
+def test_a_folder_of_masks_pairs_by_name_so_nothing_hidden_is_stored(pattern, capsys):
+    Path("photos").mkdir()
+    Path("masks").mkdir()
+    for name, shown in (("photo1", (0, 0, 24, 64)), ("photo10", (40, 0, 64, 64))):
+        picture, mask = Image.new("RGB", (64, 64), "red"), Image.new("L", (64, 64))
+        picture.paste("blue", shown)
+        mask.paste(255, shown)
+        picture.save(f"photos/{name}.jpg", "PNG")
+        mask.save("masks/" + pattern.format(name))
+    command = ["learn", "photos", "--reference-mask=masks", *LEARN, "--overwrite"]
+    assert main([*command, "-o", "c.safetensors"]) == 0
+    stored = Concept.load("c.safetensors").references
+    assert [picture.rgb.getextrema()[0] for picture in stored] == [(0, 0), (0, 0)]
+
+    Path("masks", pattern.format("photo1")).rename("masks/other.png")
+    assert main([*command, "-o", "c.safetensors"]) == 1
+    assert "photo1.jpg has 0 masks" in capsys.readouterr().err
+
+
+def test_one_mask_can_serve_two_references():
+    small(PAINTING).save("b.png")
+    Image.new("L", (96, 80), "white").save("m.png")
+    masks = ["--reference-mask=m.png"] * 2
+    assert main(["learn", "a.png", "b.png", *masks, "-o", "c.safetensors", *LEARN]) == 0
+    assert len(Concept.load("c.safetensors").references) == 2

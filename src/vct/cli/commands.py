@@ -19,7 +19,7 @@ from vct.batch.outputs import Status
 from vct.cli import console
 from vct.errors import VctError, explained, needs_extra
 from vct.files import write_atomically
-from vct.imaging.masks import read_references
+from vct.imaging.masks import pair_files, read_references
 from vct.imaging.reading import pictures_in, read_picture
 from vct.imaging.writing import format_of, save_image
 from vct.result import recipe_of_picture
@@ -33,7 +33,7 @@ PASSWORD = "VCT_PASSWORD"
 
 def translate(args: argparse.Namespace) -> int:
     pairs = outputs.plan(args.content, args.output, args.recursive)
-    references, masks = pictures_in(args.reference), pictures_in(args.reference_mask)
+    references, masks = pair_files(args.reference, args.reference_mask)
     files = [
         *references,
         *masks,
@@ -89,10 +89,7 @@ def translate(args: argparse.Namespace) -> int:
 
 
 def learn(args: argparse.Namespace) -> int:
-    output, pictures, masks = (
-        Path(args.output),
-        *map(pictures_in, (args.reference, args.reference_mask)),
-    )
+    output, (pictures, masks) = Path(args.output), pair_files(args.reference, args.reference_mask)
     outputs.check_outputs([output], pictures + masks)
     if output.suffix.lower() != ".safetensors":
         raise VctError(f"cannot write {output}: a concept's name ends in .safetensors")

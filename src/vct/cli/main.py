@@ -80,7 +80,7 @@ def _learn(parser: Parser) -> None:
 
 
 def _reference_mask(parser: Parser) -> None:
-    text = "learn from its white area only; one for each reference"
+    text = "learn from its white area only; one for each reference, or a folder that pairs by name"
     parser.add_argument("--reference-mask", **REPEATED, type=Path, metavar="PICTURE", help=text)
 
 
