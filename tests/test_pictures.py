@@ -116,6 +116,7 @@ def test_hidden_colours_do_not_reach_the_model(size):
 def test_the_outside_pictures_all_read():
     files = [f for f in FORMATS.rglob("*") if f.suffix in SUFFIXES]
     sound = [f for f in files if not (f.parent.name == "pngsuite" and f.name.startswith("x"))]
+    sound.remove(FORMATS / "made/colour-floats.tif")  # Pillow has no mode for it
     assert len(sound) > 40
     for file in sound:
         assert read_picture(file).rgb.mode == "RGB"

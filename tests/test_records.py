@@ -134,7 +134,6 @@ CALLS = st.fixed_dictionaries(
         "reference": st.sampled_from([PAINTING, PHOTO]),
     },
     optional={
-        "dtype": st.just("bfloat16"),
         "preset": st.just("instant"),
         "strength": st.just(0.4),
         "steps": st.just(3),

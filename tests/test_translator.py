@@ -35,6 +35,19 @@ def test_hidden_pixels_do_not_colour_a_concept(mini):
         mini.learn(Image.new("RGBA", (64, 64)), **QUICK)
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"strength": 0}, {"mask": Image.linear_gradient("L")}, {"keep_colors": True}]
+)
+def test_hidden_colours_never_reach_the_output(mini, options):
+    alpha, results = Image.new("L", (256, 256), 255), []
+    alpha.paste(0, (30, 0, 131, 200))
+    for secret in (PAINTING, PHOTO):
+        content = Image.composite(small(PHOTO, alpha.size), small(secret, alpha.size), alpha)
+        content.putalpha(alpha)
+        results.append(mini.translate(content, PAINTING, **QUICK | options))
+    assert results[0] == results[1]
+
+
 def test_the_seed_decides_the_picture(tmp_path, monkeypatch):
     pictures = []
     for run, seed in enumerate([1, 1, 2]):

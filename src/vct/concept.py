@@ -17,7 +17,7 @@ from torch import Tensor
 from vct import embeddings
 from vct.errors import VctError, cause
 from vct.files import PathLike, open_tensors, write_atomically
-from vct.imaging.reading import Picture, read_picture
+from vct.imaging.reading import Picture
 from vct.recipe import Recipe
 
 T = TypeVar("T")
@@ -109,7 +109,9 @@ def _as_text(picture: Picture) -> str:
 
 
 def _from_text(text: str) -> Picture:
-    return read_picture(Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG"]))
+    """Exactly as it was stored, which the checksum covers."""
+    image = Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG"])
+    return Picture(image.convert("RGB"), image.getchannel("A") if image.mode == "RGBA" else None)
 
 
 def _read(path: Path) -> Concept:
@@ -124,7 +126,7 @@ def _read(path: Path) -> Concept:
         references = tuple(map(_from_text, json.loads(header.get("vct.references", "[]"))))
         colours = list(bytes.fromhex(header.get("vct.palette", "")))
         palette = torch.tensor(colours, dtype=torch.uint8).view(-1, 3) if colours else None
-    except (KeyError, TypeError, ValueError, RuntimeError, OSError):
+    except (KeyError, TypeError, ValueError, RuntimeError, OSError, Image.DecompressionBombError):
         raise ValueError("its header is damaged") from None
     ours = [key for key in keys if "vct.digest" in header and key.startswith(ADAPTER_PREFIX)]
     adapter = {key.removeprefix(ADAPTER_PREFIX): tensors.pop(key).clone() for key in ours}

@@ -72,12 +72,14 @@ class Report:
             self.scored.append((trial, scores))
             if (pair := (trial.content, trial.reference)) not in self._rows:
                 self._rows[pair] = [
-                    _cell(content.rgb, pair[0].stem),
-                    _cell(reference.rgb, pair[1].stem),
+                    _cell(content.image(), pair[0].stem),
+                    _cell(reference.image(), pair[1].stem),
                 ]
                 self._rows[pair] += [_cell(answer, "right answer")] if answer else []
             lines = [f"{name} {value:.3f}" for name, value in _values(scores).items()]
-            self._rows[pair].append(_cell(result.rgb, _name(trial) or trial.result.stem, *lines))
+            self._rows[pair].append(
+                _cell(result.image(), _name(trial) or trial.result.stem, *lines)
+            )
 
     def means(self) -> dict[str, dict[str, float]]:
         """Over all results, and over those that share their settings."""

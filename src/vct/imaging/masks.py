@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image, ImageChops
 
 from vct.errors import VctError
-from vct.imaging.reading import Picture, PictureSource, name_of, pictures_in, read_picture
+from vct.imaging.reading import Picture, PictureSource, cut_out, name_of, pictures_in, read_picture
 
 NOISE = 12  # lossy formats leave black and white this far off
 LEVELS = [min(max(round((x - NOISE) * 255 / (255 - 2 * NOISE)), 0), 255) for x in range(256)]
@@ -41,15 +41,15 @@ def read_references(reference: Pictures | None, mask: Pictures | None = None) ->
     if masks and len(masks) != len(sources):
         raise VctError(f"give one mask for each reference: not {len(masks)} for {len(sources)}")
     pictures = [read_picture(source) for source in sources]
-    return list(map(_cut_out, pictures, masks)) if masks else pictures
+    return list(map(_masked, pictures, masks)) if masks else pictures
 
 
-def _cut_out(picture: Picture, source: PictureSource) -> Picture:
+def _masked(picture: Picture, source: PictureSource) -> Picture:
     """The picture, transparent where the mask is black."""
     mask = read_mask(source, picture)
     if picture.alpha is not None:
         mask = ImageChops.multiply(mask, picture.alpha)
-    return Picture(picture.rgb, mask)
+    return cut_out(picture.rgb, mask)
 
 
 def listed(given: Any, what: str) -> list[Any]:

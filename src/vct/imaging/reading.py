@@ -112,7 +112,14 @@ def _as_shown(image: Image.Image, name: str) -> Picture:
             alpha = image.getchannel("A")
         rgb = _in_srgb(image, profile, name)
     rgb.info.clear()
-    return Picture(rgb, alpha)
+    return Picture(rgb) if alpha is None else cut_out(rgb, alpha)
+
+
+def cut_out(rgb: Image.Image, alpha: Image.Image) -> Picture:
+    """The picture with this alpha. Colours that it hides wholly are gone from here on."""
+    return Picture(
+        Image.composite(rgb, Image.new("RGB", rgb.size), alpha.point([0] + [255] * 255)), alpha
+    )
 
 
 def _in_8_bits(image: Image.Image) -> Image.Image:
