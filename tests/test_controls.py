@@ -1,12 +1,14 @@
 """Strength, masks, several references, blends, kept colours and prompts."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
 from tests.conftest import PAINTING, PHOTO, QUICK, ROOT, psnr, small
-from vct import VctError
+from vct import VctError, pipeline
 from vct.imaging.masks import read_mask
 from vct.imaging.reading import Picture
 
@@ -39,6 +41,17 @@ def test_only_a_masks_white_area_changes(mini, options):
     result = mini.translate(content, PAINTING, mask=left_half(content.size), **options).image
     changed = (np.asarray(result) != np.asarray(content)).any(2)
     assert changed[:, :150].mean() > 0.5 and not changed[:, 150:].any()
+
+
+@each_preset
+def test_the_method_itself_keeps_to_a_mask_so_that_its_edge_has_no_step(mini, options):
+    """The last composite restores what lies under black whatever was drawn, so look before it."""
+    content, drawn = small(PHOTO, (128, 128)), []
+    with mock.patch.object(pipeline, "enlarge", lambda small, *_: drawn.append(small) or small):
+        for mask in (left_half(content.size), None):
+            mini.translate(content, PAINTING, mask=mask, **options | {"size": 128})
+    outside = [psnr(*(np.asarray(x)[:, 72:] for x in (image, content))) for image in drawn]
+    assert outside[0] > 30 and outside[0] > outside[1] + 6
 
 
 def test_a_mask_reads_the_same_however_it_was_saved(tmp_path):

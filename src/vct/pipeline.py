@@ -108,7 +108,7 @@ def redraw(
             continue
         report, piece = TileProgress(progress, k, len(parts)), tile.of(pixels, scale)
         content = runtime.invert(piece, schedule, control, settings, report)
-        latent, hold = content.path[-1], 1 - tile.of(free) * tile.fade_in(0.4, 0.9)
+        latent, hold = content.pivots[-1], 1 - tile.of(free) * tile.fade_in(0.4, 0.9)
         hooks = style_hooks(content, schedule, attention, replace(settings, seed=settings.seed ^ k))
         hooks.on_estimate.append(partial(report.watch, latent, piece))
         if hold.any():
@@ -130,7 +130,7 @@ def style_hooks(
         hooks.on_estimate.append(Brush(attention, share).paint)
     if settings.hold_edges:
         looseness = settings.edge_slack * settings.strength_scale
-        hooks.on_estimate.append(Edges(content.path[-1], looseness).hold)
+        hooks.on_estimate.append(Edges(content.pivots[-1], looseness).hold)
     if settings.inverts_directly:
         hooks.after_step.append(partial(add_residual, content, schedule))
     return hooks

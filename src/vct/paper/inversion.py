@@ -46,7 +46,8 @@ class ContentPasses:
 
 @dataclass(frozen=True)
 class ContentBranch:
-    path: list[Tensor]  # z*_0, the starting noise, to z*_T, the content
+    pivots: list[Tensor]  # P_0, the starting noise, to P_T, the content's latent
+    path: list[Tensor]  # z*_i, which follows the pivots as closely as tuning allows
     embeddings: list[Tensor]  # u_i
     passes: ContentPasses
 
@@ -100,4 +101,4 @@ def tune(
         embeddings.append(u.detach())
         e = model.noise(z, t[i], embeddings[-1])
         path.append(move(z, guided(e, e_empty, w), a[i], a[i + 1]))
-    return ContentBranch(path, embeddings, passes)
+    return ContentBranch(pivots, path, embeddings, passes)

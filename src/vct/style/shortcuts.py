@@ -35,7 +35,7 @@ def invert_directly(
         return passes.noise[i + 1]
 
     pivots = ddim_invert(z, schedule, noise, Stage("inverting", schedule.steps, progress))
-    return ContentBranch(pivots, [model.empty] * schedule.steps, passes)
+    return ContentBranch(pivots, pivots, [model.empty] * schedule.steps, passes)
 
 
 def add_residual(content: ContentBranch, schedule: Schedule, i: int, z: Tensor) -> Tensor:

@@ -63,4 +63,4 @@ def pin(
 
     `hold` is 1 there, and `change` is the settled latent less the content's.
     """
-    return z.lerp(content.path[i + 1] + schedule.a[i + 1].sqrt() * change, hold.to(z))
+    return z.lerp(content.pivots[i + 1] + schedule.a[i + 1].sqrt() * change, hold.to(z))
