@@ -124,8 +124,8 @@ class Oracle:
 
     @torch.no_grad()
     def translate(self, image, prompt, reference=None):
-        """The result's bytes, [height, width, 3]. The prompt stands for the concept."""
-        s, a, vae = self.settings, self.a, self.pipeline.vae
+        """The prompt stands for the concept."""
+        s, a = self.settings, self.a
         c_ref, empty = self.contexts(prompt)
         n = len(self.pipeline.tokenizer(prompt).input_ids) - 2
         path, u = self.invert(image, empty, s.reuse_passes)[0], [empty] * s.steps
@@ -146,5 +146,10 @@ class Oracle:
             z = move(z, e_src + w * (e_ref - e_src), a[i], a[i + 1])
             if not s.content_iterations:
                 z = z + path[i + 1] - move(path[i], e_content, a[i], a[i + 1])
+        return self.decode(z)
+
+    def decode(self, z):
+        """Bytes, [height, width, 3]."""
+        vae = self.pipeline.vae
         pixels = vae.decode(z / vae.config.scaling_factor).sample[0].permute(1, 2, 0)
         return (127.5 * (pixels + 1)).round().clamp(0, 255).numpy()

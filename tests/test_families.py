@@ -8,15 +8,12 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import vct
-from tests.conftest import PAINTING, PHOTO, QUICK, psnr, relative_error, small
+from tests.conftest import PAINTING, PHOTO, QUICK, psnr, small
 from tests.families import make_pipeline, save_single_file
 from tests.oracle import Oracle
 from vct import VctError
 from vct.backbone.sources import read_checkpoint
 from vct.cli.main import main
-from vct.paper.schedule import Schedule, guided, move
-
-NOISE = torch.randn(1, 4, 9, 14, generator=torch.Generator().manual_seed(0))
 
 
 @pytest.fixture(scope="module", params=["sd1", "sd2", "sdxl"])
@@ -38,29 +35,23 @@ def as_concept(pipeline, words):
 
 
 def stock_sample(pipeline, prompt, guidance):
-    options = {"num_inference_steps": 3, "guidance_scale": guidance, "output_type": "latent"}
-    return pipeline(prompt, height=72, width=112, latents=NOISE, **options).images
+    options = {"num_inference_steps": 3, "guidance_scale": guidance, "height": 96, "width": 96}
+    return pipeline(prompt, generator=torch.Generator().manual_seed(7), **options).images[0]
 
 
-@torch.no_grad()
-def our_sample(translator, prompt, guidance, concept=None):
-    model, z = translator.runtime(translator.settings(dtype="float32")).model, NOISE
-    learned = ([(concept.vectors, 1)], [(concept.adapter, 1)]) if concept else ([],)
-    c, schedule = model.condition(*learned, prompt=prompt), Schedule.of(model.alphas, 3)
-    t, a = schedule.t, schedule.a
-    for i in range(3):
-        e = model.noise(z, t[i], c.context, adapter=c.adapter)
-        z = move(z, guided(model.noise(z, t[i], model.empty), e, guidance), a[i], a[i + 1])
-    return z
+def our_sample(translator, concept, guidance):
+    options = {"preset": "paper", "steps": 3, "size": 96, "seed": 7, "guidance": guidance}
+    return translator.sample(concept, **options).image
 
 
-def test_a_folder_and_its_single_file_sample_as_the_stock_pipeline_does(family):
+def test_a_folder_a_single_file_and_a_pipeline_sample_as_the_stock_pipeline_does(family):
     theirs = stock_sample(family.pipeline, "a cat", 3)
     for translator in (
         vct.load(family.folder, device="cpu"),
         vct.load(family.file, device="cpu", config=family.folder),
+        vct.load(family.pipeline, device="cpu"),
     ):
-        assert relative_error(our_sample(translator, "a cat", 3), theirs) < 1e-5
+        assert psnr(our_sample(translator, as_concept(family.pipeline, "a cat"), 3), theirs) > 65
 
 
 @pytest.mark.parametrize("preset", ["fast", "paper", "instant"])
@@ -107,12 +98,14 @@ def test_diffusers_loads_an_export_and_so_does_the_lora_option(family, tmp_path)
         pipeline.load_textual_inversion(str(embedding))
     pipeline.load_lora_weights(str(lora))
     theirs = stock_sample(pipeline, "<oil>", 1)
-    assert relative_error(our_sample(translator, "", 1, concept), theirs) < 1e-4
+    assert psnr(our_sample(translator, concept, 1), theirs) > 65
 
     tokens = vct.Concept.load(embedding)
+    assert psnr(our_sample(vct.load(pipeline, device="cpu"), tokens, 1), theirs) > 65
+    assert stock_sample(pipeline, "<oil>", 1) == theirs
     for weight, same in ((1, True), (0.5, False)):
         tuned = vct.load(family.folder, device="cpu", lora=[(lora, weight)])
-        assert (relative_error(our_sample(tuned, "", 1, tokens), theirs) < 1e-4) == same
+        assert (psnr(our_sample(tuned, tokens, 1), theirs) > 65) == same
         assert tuned.model != translator.model and tuned.model.name == "model + oil-lora"
 
 

@@ -28,14 +28,19 @@ def test_learning(thin, backbone):
     initial = learning.initial_vectors(backbone, settings.init, settings.tokens, seed=0)
     assert torch.equal(initial, theirs["initial"])
 
-    steps = []
+    steps, reports = [], []
 
     def note(optimiser, *_):
         (vectors,) = optimiser.param_groups[0]["params"]
         steps.append((vectors.grad.clone(), vectors.detach().clone()))
 
     with register_optimizer_step_post_hook(note):
-        vectors, _ = learning.learn(backbone, initial, batches.__getitem__, settings)
+        vectors, _ = learning.learn(
+            backbone, initial, batches.__getitem__, settings, reports.append
+        )
+    assert [r.loss for r in reports[1:]] == pytest.approx(
+        theirs["loss"].view(3, 4).mean(1).tolist()
+    )
 
     before = [initial] + [after for _, after in steps]
     for k in range(3):

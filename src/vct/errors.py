@@ -24,11 +24,13 @@ class VctWarning(UserWarning):
     """The work went on, but not quite as asked."""
 
 
-def warn(message: str) -> None:
-    """A `VctWarning`, from the line of the caller's own that led to it."""
+def warn(*messages: str) -> None:
+    """A `VctWarning` for each, from the line of the caller's own that led to it."""
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     ours = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith("vct."), frames)
-    warnings.warn(message, VctWarning, stacklevel=len(list(ours)) + 1)
+    level = len(list(ours)) + 1
+    for message in messages:
+        warnings.warn(message, VctWarning, stacklevel=level)
 
 
 @contextmanager

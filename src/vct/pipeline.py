@@ -12,7 +12,7 @@ from vct.concept import Blend, Concept
 from vct.errors import FlaggedError
 from vct.imaging.tensors import to_image, to_pixels, to_plane, working_size
 from vct.paper import fusion
-from vct.paper.control import AttentionControl
+from vct.paper.control import AttentionControl, ControlRule, EveryLayer, OwnRule
 from vct.paper.fusion import Hooks
 from vct.paper.inversion import ContentBranch
 from vct.paper.schedule import Schedule
@@ -48,7 +48,7 @@ def translate(runtime: Runtime, request: Request, progress: OnProgress) -> Resul
         prepared = original.lerp(matched, free)
 
     # Invert and fuse: the paper.
-    result = redraw(runtime, prepared, free, blend, settings, progress)
+    result = redraw(runtime, prepared, free, blend, settings, request.attention, progress)
 
     # Finish, on pixels.
     if settings.polish and free.any():
@@ -88,6 +88,7 @@ def redraw(
     free: Tensor,
     blend: Blend,
     settings: Settings,
+    own_rule: OwnRule | None,
     progress: OnProgress,
 ) -> Tensor:
     """Invert and fuse tile by tile. Each is pinned to the earlier ones where they overlap."""
@@ -97,7 +98,10 @@ def redraw(
     references = runtime.references(blend, schedule, settings, progress)
     attention = ReferenceAttention(references, model.layers, settings)
     ratios = settings.self_attention, settings.cross_attention
-    control = AttentionControl(model.layers, settings.steps, c_ref.tokens, *ratios, [attention])
+    rules: list[ControlRule] = [EveryLayer(own_rule, model.layers)] if own_rule else []
+    control = AttentionControl(
+        model.layers, settings.steps, c_ref.tokens, *ratios, [*rules, attention]
+    )
     w = guidance_by_step(settings)
 
     free, canvas = F.max_pool2d(free, scale), pixels.clone()

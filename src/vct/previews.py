@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from vct.backbone.devices import own_modes
 from vct.imaging.tensors import to_image
 from vct.progress import OnProgress, Progress
 
@@ -40,6 +41,7 @@ def with_canvas(progress: OnProgress, canvas: Tensor) -> OnProgress:
     return progress and (lambda r: progress(replace(r, preview=partial(to_image, canvas))))
 
 
+@own_modes()
 def _sketch(estimate: Tensor, latent: Tensor, pixels: Tensor) -> Image.Image:
     """Decode by the linear map that best takes the content's latent to its pixels."""
     scale = pixels.size(2) // latent.size(2)

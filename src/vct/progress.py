@@ -16,6 +16,7 @@ class Progress:
     done: int
     total: int
     preview: "Callable[[], Image.Image] | None" = field(default=None, repr=False, compare=False)
+    loss: float | None = None  # of the step just finished, in learning and in pivotal tuning
 
 
 OnProgress = Callable[[Progress], object] | None
@@ -29,10 +30,11 @@ class Stage:
     total: int
     progress: OnProgress
     start: int = 0
+    loss: float | None = None  # a step may set it, for the report that follows
 
     def __iter__(self) -> Iterator[int]:
         for done in range(self.start, self.total + 1):
             if self.progress:
-                self.progress(Progress(self.name, done, self.total))
+                self.progress(Progress(self.name, done, self.total, loss=self.loss))
             if done < self.total:
                 yield done

@@ -17,6 +17,10 @@ class ModelIdentity:
     family: str  # models of one family share concepts
     fingerprint: str  # of the weights
 
+    @property
+    def is_mini(self) -> bool:
+        return self.family.startswith("mini-")
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -10,16 +10,17 @@ from typing import Any
 from PIL import Image
 
 from vct.backbone.critic import critic_digest
-from vct.backbone.loading import load_tokenizer
 from vct.backbone.spec import ModelSpec
 from vct.backbone.text import spell
 from vct.concept import Concept
+from vct.effects import NO_STYLE, without_effect
 from vct.errors import VctError
 from vct.files import PathLike
 from vct.imaging.masks import listed
 from vct.imaging.reading import Picture
+from vct.paper.control import OwnRule
 from vct.recipe import ModelIdentity, Recipe
-from vct.settings import GENERAL, LEARNING, Settings
+from vct.settings import DECLARED, GENERAL, LEARNING, Settings
 
 READ_THE_REFERENCE = "learn_steps", "reference_attention", "match_colors", "polish"
 ConceptSource = Concept | PathLike
@@ -36,21 +37,36 @@ class Request:
     references: list[Picture]
     concepts: list[tuple[Concept, float]]
     settings: Settings
+    given: tuple[str, ...] = ()  # the settings that the user chose
+    attention: OwnRule | None = None
 
     @property
     def learns(self) -> bool:
         """Whether a concept is learned from the references."""
         return bool(self.settings.learn_steps and self.settings.strength and not self.concepts)
 
+    @property
+    def notes(self) -> list[str]:
+        """What the user may expect of this request in vain."""
+        notes = (
+            without_effect(self.settings, self.given, DECLARED, self.learns)
+            if self.settings.strength
+            else []
+        )
+        is_bare = all(c.palette is None and not c.references for c, _ in self.concepts)
+        return notes + [NO_STYLE] * (self.model.is_mini and is_bare and not self.references)
+
     @cached_property
     def recipe(self) -> Recipe:
         inputs = {"content": self.content.digest}
         if self.mask:
             inputs["mask"] = Picture(self.mask).digest
-        inputs |= numbered("concept", [f"{c.digest} x {share:g}" for c, share in self.concepts])
+        inputs |= concept_inputs(self.concepts)
         if not self.references and len(self.concepts) == 1 and self.concepts[0][0].recipe:
             inputs |= self.concepts[0][0].recipe.inputs
         inputs |= numbered("reference", [picture.digest for picture in self.references])
+        if self.attention:
+            inputs["attention"] = getattr(self.attention, "__name__", type(self.attention).__name__)
         networks = {"critic": critic_digest()} if self.settings.polish else {}
         return Recipe(self.model, inputs, asdict(self.settings), networks)
 
@@ -113,6 +129,10 @@ def numbered(role: str, digests: Sequence[str]) -> dict[str, str]:
     return {f"{role} {k}" if k > 1 else role: digest for k, digest in enumerate(digests, 1)}
 
 
+def concept_inputs(concepts: Sequence[tuple[Concept, float]]) -> dict[str, str]:
+    return numbered("concept", [f"{concept.digest} x {share:g}" for concept, share in concepts])
+
+
 def check_fit(concept: Concept, spec: ModelSpec) -> None:
     ours, width = spec.identity, sum(spec.token_widths)
     if concept.recipe and (theirs := concept.recipe.model).family != ours.family:
@@ -130,7 +150,7 @@ def check_fit(concept: Concept, spec: ModelSpec) -> None:
 def check_length(tokens: int, prompt: str, spec: ModelSpec) -> None:
     if prompt and not spec.knows_words:
         raise VctError(f"{spec.name} knows no words, so it cannot follow a prompt")
-    tokens += len(spell(load_tokenizer(spec), prompt)) if prompt else 0
+    tokens += len(spell(spec.tokenizer("tokenizer"), prompt)) if prompt else 0
     if tokens > spec.most_tokens:
         counted = "the concept and the prompt have" if prompt else "the concept has"
         raise VctError(f"{spec.name} reads at most {spec.most_tokens} tokens; {counted} {tokens}")

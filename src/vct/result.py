@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 from vct.errors import VctError
 from vct.files import PathLike
 from vct.imaging.reading import open_picture
-from vct.imaging.writing import save_image
+from vct.imaging.writing import for_notebook, save_image
 from vct.recipe import Recipe
 from vct.settings import Settings
 
@@ -25,6 +25,9 @@ class Result:
         """Write the picture in the format that its name asks for."""
         texts = {"parameters": self._parameters(), "vct": self.recipe.to_json()}
         save_image(self.image, Path(path), texts, overwrite)
+
+    def _repr_png_(self) -> bytes:
+        return for_notebook(self.image)
 
     def _parameters(self) -> str:
         """The text that viewers of Stable Diffusion's pictures show."""

@@ -6,31 +6,44 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 
-from vct import pipeline
-from vct.backbone.devices import choose_device, fastest_dtype, is_out_of_memory
+from vct import pipeline, research
+from vct.backbone.devices import choose_device, fastest_dtype, is_out_of_memory, own_modes
 from vct.backbone.sources import find_model
 from vct.backbone.spec import ModelSpec
-from vct.concept import Concept
+from vct.concept import Blend, Concept
+from vct.effects import without_effect
 from vct.errors import VctError, warn
 from vct.files import PathLike
 from vct.imaging.masks import Pictures, read_mask, read_references
 from vct.imaging.reading import Picture, PictureSource, read_picture
+from vct.paper.control import OwnRule
 from vct.progress import OnProgress
 from vct.recipe import ModelIdentity
-from vct.request import Concepts, Request, fitted_settings, read_concepts, weighted
+from vct.request import (
+    Concepts,
+    Request,
+    check_fit,
+    check_length,
+    fitted_settings,
+    read_concepts,
+    weighted,
+)
 from vct.result import Result
 from vct.runtime import Latest, MemoryMode, Runtime
-from vct.settings import DEFAULT_MODEL, Settings, checked, resolve
+from vct.settings import DEFAULT_MODEL, GENERAL, LEARNING, Settings, checked, resolve
+
+if TYPE_CHECKING:
+    from diffusers import DiffusionPipeline
 
 T = TypeVar("T")
 
 
 def load(
-    model: str | Path = DEFAULT_MODEL,
+    model: "str | Path | DiffusionPipeline" = DEFAULT_MODEL,
     *,
     device: str = "auto",
     dtype: str | None = None,
@@ -40,6 +53,7 @@ def load(
 ) -> "Translator":
     """Find "mini", a hub id, a diffusers folder or a single file. Weights are read on first use.
 
+    A diffusers pipeline is copied as it stands, and left as it was.
     Without `dtype`, the preset of each call chooses the precision. `config` is a folder or a hub
     id that describes a single file's networks.
     """
@@ -79,8 +93,10 @@ class Translator:
         **options: Any,
     ) -> Concept:
         """Learn one concept from one or several references, or fetch it from the cache."""
-        pictures = read_references(reference, reference_mask)
-        return self.learn_with(pictures, self.settings(**options), progress)
+        pictures, settings = read_references(reference, reference_mask), self.settings(**options)
+        if settings.learn_steps:
+            warn(*without_effect(settings, options, settings.of(GENERAL, LEARNING), draws=True))
+        return self.learn_with(pictures, settings, progress)
 
     def translate(
         self,
@@ -90,13 +106,38 @@ class Translator:
         concept: Concepts | None = None,
         mask: PictureSource | None = None,
         reference_mask: Pictures | None = None,
+        attention: OwnRule | None = None,
         progress: OnProgress = None,
         **options: Any,
     ) -> Result:
         """Redraw `content` after reference pictures, concepts learned before, or both."""
         references = read_references(reference, reference_mask)
-        request = self.request(content, references, concept=concept, mask=mask, **options)
+        request = self.request(
+            content, references, concept=concept, mask=mask, attention=attention, **options
+        )
+        warn(*request.notes)
         return self.run(request, progress)
+
+    def reconstruct(
+        self, content: PictureSource, *, progress: OnProgress = None, **options: Any
+    ) -> Result:
+        """What inversion alone gives back of `content`."""
+        is_tuned = self.settings(**options).content_iterations
+        settings = self._only(research.TUNING if is_tuned else research.INVERTING, options)
+        picture = read_picture(content)
+        return self._work(
+            settings, lambda r, used: research.reconstruct(r, picture, used, progress)
+        )
+
+    def sample(self, concept: Concepts, *, progress: OnProgress = None, **options: Any) -> Result:
+        """A square picture of the concept, drawn from the seed's noise."""
+        blend, settings = Blend(read_concepts(concept)), self._only(research.SAMPLING, options)
+        if not blend.concepts:
+            raise VctError("give a concept to sample")
+        for part, _ in blend.concepts:
+            check_fit(part, self.spec)
+            check_length(len(part.vectors), settings.prompt, self.spec)
+        return self._work(settings, lambda r, used: research.sample(r, blend, used, progress))
 
     def request(
         self,
@@ -105,6 +146,7 @@ class Translator:
         *,
         concept: Concepts | None = None,
         mask: PictureSource | None = None,
+        attention: OwnRule | None = None,
         **options: Any,
     ) -> Request:
         """Read and check all that `translate` would, for `run`."""
@@ -112,7 +154,9 @@ class Translator:
         references, concepts = read_references(reference), read_concepts(concept)
         area = None if mask is None else read_mask(mask, picture)
         settings = fitted_settings(self.spec, references, concepts, settings, options)
-        return Request(self.model, picture, area, references, concepts, settings)
+        return Request(
+            self.model, picture, area, references, concepts, settings, tuple(options), attention
+        )
 
     def run(self, request: Request, progress: OnProgress = None) -> Result:
         return self._work(
@@ -135,12 +179,17 @@ class Translator:
         place = device, getattr(torch, settings.dtype), mode
         return self._runtime.get(place, lambda: Runtime(self.spec, *place))
 
+    def _only(self, used: tuple[str, ...], options: dict[str, Any]) -> Settings:
+        settings = research.narrowed(self.settings(**options), used)
+        warn(*without_effect(settings, options, used, draws="seed" in used))
+        return settings
+
     def _work(self, settings: Settings, work: Callable[[Runtime, Settings], T]) -> T:
         """Do the work; if the GPU is too small, do it again frugally, and then on the CPU.
 
         The work is handed the settings that it then runs with. The next call starts afresh.
         """
-        with self._lock, torch.no_grad():
+        with self._lock, own_modes():
             for mode in MemoryMode:
                 used = replace(settings, dtype="float32") if mode is MemoryMode.ON_CPU else settings
                 runtime = self.runtime(used, mode)

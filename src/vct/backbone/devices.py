@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
 
@@ -15,6 +17,17 @@ def choose_device(name: str = "auto") -> torch.device:
     if wanted not in present:
         raise VctError(f"there is no device {name!r} here, only {', '.join(present)}")
     return torch.device(wanted)
+
+
+@contextmanager
+def own_modes() -> Iterator[None]:
+    """No gradients unless asked for, and our own precision, whatever modes the caller is in."""
+    with ExitStack() as modes:
+        modes.enter_context(torch.inference_mode(False))
+        modes.enter_context(torch.no_grad())
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
+            modes.enter_context(torch.autocast(kind, enabled=False))
+        yield
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -13,7 +13,7 @@ from vct.backbone.kernels import streamline
 from vct.backbone.model import Backbone, PatchCodec
 from vct.backbone.spec import ModelSpec
 from vct.backbone.text import TextEncoder, TwinEncoder
-from vct.backbone.weights import Weights, from_single_file, memory_format, read_weights
+from vct.backbone.weights import Weights, from_single_file, memory_format
 from vct.errors import explained
 
 
@@ -31,7 +31,8 @@ def load_backbone(spec: ModelSpec, device: torch.device, dtype: torch.dtype) -> 
     }
     fuse_loras(spec.loras, unet, clips)
     first, *second = (
-        TextEncoder(load_tokenizer(spec, part), clip.to(device)) for part, clip in clips.items()
+        TextEncoder(spec.tokenizer(part.replace("text_encoder", "tokenizer")), clip.to(device))
+        for part, clip in clips.items()
     )
     with loading(spec.folder / "scheduler"):
         schedule = diffusers.DDIMScheduler.from_config(spec.schedule)
@@ -43,15 +44,6 @@ def load_backbone(spec: ModelSpec, device: torch.device, dtype: torch.dtype) -> 
         predicts_v=schedule.config.prediction_type == "v_prediction",
         scale=spec.scale,
     )
-
-
-def load_tokenizer(spec: ModelSpec, encoder: str = "text_encoder") -> transformers.CLIPTokenizer:
-    folder = spec.folder / encoder.replace("text_encoder", "tokenizer")
-    with loading(folder):
-        tokenizer = transformers.CLIPTokenizer.from_pretrained(folder)
-        if len(tokenizer) < 256:  # without its files, the library makes up an empty one
-            raise ValueError("it has no vocabulary")
-        return tokenizer
 
 
 def load_network(spec: ModelSpec, part: str, kind: Any, dtype: torch.dtype) -> Any:
@@ -72,7 +64,7 @@ def empty_network(spec: ModelSpec, part: str, kind: Any) -> Any:
 def weights_of(spec: ModelSpec, part: str, network: Any, dtype: torch.dtype) -> Weights:
     if spec.checkpoint:
         return Weights(from_single_file(spec.checkpoint, part, network), dtype)
-    return Weights(read_weights(spec.weights(part)), dtype)
+    return Weights(spec.tensors(part), dtype)
 
 
 def loading(path: Path) -> AbstractContextManager[None]:

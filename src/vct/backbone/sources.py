@@ -1,19 +1,24 @@
 """Finding a model by name: in the package, in a folder or a file, or on the Hugging Face Hub."""
 
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import huggingface_hub as hub
 from huggingface_hub.errors import HfHubHTTPError
 
+from vct.backbone.snapshot import take_snapshot
 from vct.backbone.spec import INDEX, KINDS, OWN_DEFAULTS, ModelSpec, best_weights
 from vct.errors import VctError, cause, explained
-from vct.files import BUNDLED, open_tensors
+from vct.files import BUNDLED, PathLike, open_tensors
 from vct.settings import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from diffusers import DiffusionPipeline
 
 ADVICE = "use the bundled model with --model mini, or a local folder with --model FOLDER"
 FILE_ADVICE = (
@@ -42,7 +47,7 @@ PARTS = (
 
 
 def find_model(
-    model: str | Path,
+    model: "str | Path | DiffusionPipeline",
     config: str | Path | None,
     loras: Sequence[tuple[Path, float]],
     safety_checker: bool,
@@ -50,6 +55,8 @@ def find_model(
     for lora, _ in loras:
         with explained(f"cannot read the LoRA {lora}", OSError, ValueError), open_tensors(lora):
             pass
+    if not isinstance(model, str | os.PathLike):
+        return take_snapshot(model, tuple(loras), safety_checker)
     path = Path(model).expanduser()
     if path.is_file() or path.suffix == ".safetensors":
         checkpoint = read_checkpoint(path)
@@ -66,7 +73,7 @@ def find_model(
 
 
 def _folder(
-    name: str | Path, checkpoint: Path | None, safety_checker: bool, advice: str
+    name: PathLike, checkpoint: Path | None, safety_checker: bool, advice: str
 ) -> ModelSpec:
     path = Path(name).expanduser()
     if isinstance(name, str) and name in (folder.name for folder in BUNDLED.iterdir()):

@@ -1,15 +1,17 @@
-"""A model on disk, and what can be known of it without loading its weights."""
+"""A model, and what can be known of it without loading its weights."""
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import xxhash
+from torch import Tensor
 
+from vct.backbone.weights import read_weights
 from vct.errors import VctError, explained
 from vct.imaging.reading import Picture
 from vct.imaging.tensors import working_size
@@ -36,6 +38,9 @@ class ModelSpec:
     changes: tuple[tuple[str, Any], ...] = ()  # to the folder's noise schedule
     loras: tuple[tuple[Path, float], ...] = ()
     checks_safety: bool = False  # if the model has a checker
+
+    def has(self, file: str) -> bool:
+        return (self.folder / file).is_file()
 
     def config(self, file: str) -> dict[str, Any]:
         with explained(f"cannot read {self.folder / file}", OSError, ValueError):
@@ -64,6 +69,22 @@ class ModelSpec:
             raise VctError(f"the model {self.name} has no weights in {self.folder / part}")
         return self.folder / name
 
+    def tensors(self, part: str) -> Mapping[str, Tensor]:
+        return read_weights(self.weights(part))
+
+    def tokenizer(self, part: str) -> Any:
+        from transformers import CLIPTokenizer  # slow to import
+
+        with explained(f"cannot load {self.folder / part}", Exception):
+            tokenizer = CLIPTokenizer.from_pretrained(self.folder / part)
+            if len(tokenizer) < 256:  # without its files, the library makes up an empty one
+                raise ValueError("it has no vocabulary")
+            return tokenizer
+
+    def digest_weights(self, state: xxhash.xxh3_128) -> None:
+        for path in dict.fromkeys(map(self.weights, ("unet", "vae", *self.encoders))):
+            _digest_file(path, state)
+
     @property
     def files(self) -> list[Path]:
         """All that loading may read."""
@@ -74,7 +95,7 @@ class ModelSpec:
 
     def check_kind(self) -> None:
         """Refuse a model that the method cannot run on."""
-        if not (self.folder / INDEX).is_file():
+        if not self.has(INDEX):
             raise VctError(f"{self.folder} is not a diffusers model: it has no {INDEX}")
         kind = self.config(INDEX).get("_class_name", "model of an unknown kind")
         if (
@@ -87,7 +108,7 @@ class ModelSpec:
         unet = self.config("unet/config.json")
         if unet.get("in_channels") != unet.get("out_channels"):
             raise VctError(f"{self.name} is an inpainting or editing model; use its base model")
-        if unet.get("class_embed_type") or unet.get("time_cond_proj_dim"):
+        if any(map(unet.get, ("class_embed_type", "time_cond_proj_dim", "encoder_hid_dim_type"))):
             raise VctError(f"{self.name} is a {kind} whose UNet takes other inputs; {KINDS}")
         if "sigma_data" in self.schedule:
             raise VctError(f"{self.name} has an EDM noise schedule; {KINDS}")
@@ -147,10 +168,9 @@ class ModelSpec:
     def identity(self) -> ModelIdentity:
         shares = [share for _, share in self.loras]
         state = xxhash.xxh3_128(json.dumps([self.schedule, shares], sort_keys=True).encode())
-        files = dict.fromkeys(map(self.weights, ("unet", "vae", *self.encoders)))
-        for path in (*files, *(lora for lora, _ in self.loras)):
-            with explained(f"cannot read {path}", OSError), path.open("rb") as file:
-                hashlib.file_digest(file, lambda: state)
+        self.digest_weights(state)
+        for lora, _ in self.loras:
+            _digest_file(lora, state)
         width = sum(self.token_widths)
         family = self._own.get("family") or FAMILIES.get(width, f"clip-{width}")
         name = " + ".join([self.name, *(lora.stem for lora, _ in self.loras)])
@@ -158,4 +178,9 @@ class ModelSpec:
 
     @cached_property
     def _own(self) -> dict[str, Any]:
-        return self.config(OWN_DEFAULTS) if (self.folder / OWN_DEFAULTS).exists() else {}
+        return self.config(OWN_DEFAULTS) if self.has(OWN_DEFAULTS) else {}
+
+
+def _digest_file(path: Path, state: xxhash.xxh3_128) -> None:
+    with explained(f"cannot read {path}", OSError), path.open("rb") as file:
+        hashlib.file_digest(file, lambda: state)

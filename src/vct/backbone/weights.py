@@ -82,10 +82,10 @@ class Weights:
         for name, empty in network.named_parameters():
             filled = nn.Parameter(self.read(name, empty.shape), requires_grad=False)
             torch.utils.swap_tensors(empty, filled)
-        for name, empty in network.named_buffers():  # CLIP's position ids, which files may omit
+        for name, ids in network.named_buffers():  # CLIP's position ids, which files may omit
             if not name.endswith("position_ids"):
                 raise ValueError(f"its network has the unknown part {name}")
-            torch.utils.swap_tensors(empty, torch.arange(empty.numel())[None])
+            torch.utils.swap_tensors(ids, torch.arange(ids.numel())[None])
         network.eval()
 
 

@@ -17,12 +17,13 @@ from vct.batch import cluster, outputs
 from vct.batch.job import Job, Outcome, run_here
 from vct.batch.outputs import Status
 from vct.cli import console
-from vct.errors import VctError, explained, needs_extra
+from vct.errors import VctError, explained, needs_extra, warn
 from vct.files import write_atomically
 from vct.imaging.masks import pair_files, read_references
 from vct.imaging.reading import pictures_in, read_picture
 from vct.imaging.writing import format_of, save_image
 from vct.result import recipe_of_picture
+from vct.settings import DECLARED
 from vct.studio import is_loopback
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ def translate(args: argparse.Namespace) -> int:
             f"{translator.model.name}; name it with --model"
         )
     job, counts, lines = Job(translator, arguments, args.overwrite), Counter[str](), sys.stdout
+    warn(*job.shared.notes)
 
     with console.new_bar("pictures", len(pairs), disable=len(pairs) == 1) as bar:
 
@@ -98,10 +100,12 @@ def learn(args: argparse.Namespace) -> int:
     translator = console.load_translator(args)
     outputs.check_outputs([output], translator.spec.files)
     from vct.concept import recipe_of_concept
+    from vct.effects import without_effect
     from vct.request import concept_recipe
 
     settings = translator.settings(**args.options)
     recipe = concept_recipe(translator.spec, references, settings)
+    warn(*without_effect(settings, args.options, DECLARED, draws=True))
     if status := outputs.standing(output, recipe, recipe_of_concept, args.overwrite):
         console.say(status.message(output))
         return 0
@@ -210,9 +214,13 @@ def studio(args: argparse.Namespace) -> int:
 
 
 def export(args: argparse.Namespace) -> int:
+    from vct.effects import NO_STYLE
     from vct.embeddings import exported
 
-    contents = exported(vct.Concept.load(args.concept), args.concept.stem)
+    concept = vct.Concept.load(args.concept)
+    if concept.recipe and concept.recipe.model.is_mini:
+        warn(NO_STYLE)
+    contents = exported(concept, args.concept.stem)
     files = {Path(args.output) / name: data for name, data in contents.items()}
     outputs.check_outputs(files, [args.concept])
     with explained(f"cannot read {args.output}", OSError):

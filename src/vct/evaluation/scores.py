@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoModelForImageClassification, Dinov2Model
 
-from vct.backbone.devices import choose_device
+from vct.backbone.devices import choose_device, own_modes
 from vct.errors import explained
 from vct.imaging.reading import Picture, PictureSource, read_picture
 from vct.imaging.tensors import luma, to_pixels, working_size
@@ -35,6 +35,7 @@ class Scores:
 class Scorer:
     """Call it with a result, its content, its reference and, if it is known, the right answer."""
 
+    @own_modes()
     def __init__(self, device: str = "auto") -> None:
         device = str(choose_device(device))
         with explained(f"cannot load {STRUCTURE_MODEL} and {TEXTURE_MODEL}", OSError):
@@ -46,7 +47,7 @@ class Scorer:
         self._similarities = lru_cache(16)(self._self_similarity)
         self._textures = lru_cache(16)(self._texture)
 
-    @torch.no_grad()
+    @own_modes()
     def __call__(
         self,
         result: PictureSource,

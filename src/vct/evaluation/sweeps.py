@@ -1,6 +1,7 @@
 """Every combination of some pictures and settings, as a labelled grid."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,11 +13,11 @@ import xxhash
 from PIL import Image
 
 from vct.concept import Concept
-from vct.errors import FlaggedError, VctError
+from vct.errors import FlaggedError, VctError, warn
 from vct.files import PathLike
 from vct.imaging.reading import Picture, PictureSource, read_picture
 from vct.imaging.sheets import Cell, draw_sheet, thumbnail
-from vct.imaging.writing import save_image
+from vct.imaging.writing import for_notebook, save_image
 from vct.progress import OnProgress
 from vct.recipe import Recipe
 from vct.request import Request
@@ -42,6 +43,9 @@ class Grid:
 
     def save(self, path: PathLike, overwrite: bool = True) -> None:
         save_image(self.image, Path(path), {"vct": self.recipe.to_json()}, overwrite)
+
+    def _repr_png_(self) -> bytes:
+        return for_notebook(self.image)
 
 
 class Sweep:
@@ -70,9 +74,13 @@ class Sweep:
         axes = product(range(len(contents)), range(len(references)), product(*self.vary.values()))
         self.recipes: dict[Place, Recipe] = {}
         self._settings: dict[Place, Settings] = {}
+        self._drawn: Grid | None = None
+        notes: Counter[str] = Counter()
         for place in map(Place._make, axes):
             request = self._request(place)
+            notes.update(request.notes)
             self.recipes[place], self._settings[place] = request.recipe, request.settings
+        warn(*(note for note, cells in notes.items() if cells == len(self.recipes)))
 
     @property
     def recipe(self) -> Recipe:
@@ -125,7 +133,11 @@ class Sweep:
                 row = rows.setdefault(place.reference, [references[place.reference]])
             row.append(cells[place])
         title = f"model: {self.translator.model.name}"
-        return Grid(draw_sheet(list(rows.values()), self.side, title), self.recipe)
+        self._drawn = Grid(draw_sheet(list(rows.values()), self.side, title), self.recipe)
+        return self._drawn
+
+    def _repr_png_(self) -> bytes:
+        return (self._drawn or self.draw())._repr_png_()
 
     def _request(self, place: Place) -> Request:
         source = self._sources[place.reference]

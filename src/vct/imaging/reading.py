@@ -51,11 +51,11 @@ class Picture:
         return state.hexdigest()
 
 
-PictureSource = PathLike | Image.Image | Picture
+PictureSource = PathLike | Image.Image | np.ndarray | Picture
 
 
 def name_of(source: PictureSource) -> str:
-    return "in memory" if isinstance(source, Picture | Image.Image) else str(source)
+    return "in memory" if isinstance(source, Picture | Image.Image | np.ndarray) else str(source)
 
 
 @contextmanager
@@ -88,12 +88,33 @@ def _our_limit() -> Iterator[None]:
 def read_picture(source: PictureSource) -> Picture:
     if isinstance(source, Picture):
         return source
+    if isinstance(source, np.ndarray):
+        source = _from_array(source)
     if isinstance(source, Image.Image):
         return _as_shown(source, "the picture")
     if not isinstance(source, str | os.PathLike):
-        raise VctError(f"a picture is a path or a PIL image, not {type(source).__name__}")
+        raise VctError(
+            f"a picture is a path, a PIL image or a NumPy array, not {type(source).__name__}"
+        )
     with open_picture(source) as image:
         return _as_shown(image, str(source))
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    """As scikit-image has pictures: rows, columns, then grey, grey and alpha, RGB or RGBA."""
+    if not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)) or not array.size:
+        raise VctError(f"a picture's array is [height, width, 1 to 4], not {list(array.shape)}")
+    if array.shape[0] * array.shape[1] > MOST_PIXELS:
+        raise VctError(f"cannot read the array: {TOO_LARGE}")
+    white = {"uint8": 255, "uint16": 65535, "bool": 1}.get(array.dtype.name)
+    if not white and not (array.dtype.kind == "f" and -1e-3 < array.min() <= array.max() < 1.001):
+        raise VctError(
+            "a picture's array holds uint8, uint16, bool, or floats from 0 to 1; "
+            f"this one's {array.dtype} values do not fit that"
+        )
+    if white != 255:
+        array = (array.astype(np.float32) * (255 / (white or 1))).round().astype(np.uint8)
+    return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
 
 
 def _as_shown(image: Image.Image, name: str) -> Picture:

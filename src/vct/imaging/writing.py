@@ -43,6 +43,14 @@ def save_image(
     write_atomically(path, encoded.getvalue(), overwrite)
 
 
+def for_notebook(image: Image.Image) -> bytes:
+    """A PNG no larger than a screen, since the notebook's file keeps it."""
+    small, encoded = image.copy(), io.BytesIO()
+    small.thumbnail((2048, 2048))
+    small.save(encoded, "PNG", compress_level=1)
+    return encoded.getvalue()
+
+
 def _metadata(kind: str, texts: dict[str, str]) -> dict[str, Any]:
     texts = {name: text.encode(errors="replace").decode() for name, text in texts.items()}
     if kind == "PNG":

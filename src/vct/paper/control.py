@@ -1,6 +1,6 @@
 """Attention control: the concept's pass takes its maps M from the content's pass, as M*."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -22,6 +22,26 @@ class ControlRule(Protocol):
         self, i: int, own: AttentionCall, content: Mapping[str, AttentionCall]
     ) -> Tensor | None:
         """The layer's output, or None to leave the layer to the next rule."""
+
+
+# From the step, a layer's call in the concept's pass and its call in the content's, to its output.
+OwnRule = Callable[[int, AttentionCall, AttentionCall], Tensor | None]
+
+
+@dataclass(frozen=True)
+class EveryLayer:
+    """A user's own rule as a `ControlRule`."""
+
+    rule: OwnRule
+    layers: Layers
+
+    def reads(self, i: int) -> frozenset[str]:
+        return frozenset(self.layers.names.values())
+
+    def attend(
+        self, i: int, own: AttentionCall, content: Mapping[str, AttentionCall]
+    ) -> Tensor | None:
+        return self.rule(i, own, content[own.name])
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def tune(
     """Find for each step the embedding u_i that takes guided sampling to the next pivot."""
     t, a, passes = schedule.t, schedule.a, ContentPasses(model, schedule)
     path, embeddings, u = [pivots[0]], [], model.empty
-    for i in Stage("tuning", schedule.steps, progress):
+    for i in (stage := Stage("tuning", schedule.steps, progress)):
         z, u = path[-1], u.detach().clone().requires_grad_()
         passes.at(i, z, control.reads(i))
         e_empty = passes.noise[i]
@@ -101,4 +101,5 @@ def tune(
         embeddings.append(u.detach())
         e = model.noise(z, t[i], embeddings[-1])
         path.append(move(z, guided(e, e_empty, w), a[i], a[i + 1]))
+        stage.loss = (path[-1] - pivots[i + 1]).square().mean().item()
     return ContentBranch(pivots, path, embeddings, passes)

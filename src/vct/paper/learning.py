@@ -50,16 +50,18 @@ def losses(
 
 def step_gradients(
     model: Backbone, samples: Samples, weights: list[Tensor], rec_weight: float
-) -> list[Tensor]:
-    """The gradients of a step's mean loss. The first of `weights` is the token vectors."""
+) -> tuple[float, list[Tensor]]:
+    """A step's mean loss, and its gradients. The first of `weights` is the token vectors."""
     pixels = samples.weight[0].numel() * model.scale**2
     per_pass = 1 if model.frugal else max(PASS_PIXELS * (1 if samples.z.is_cpu else 4) // pixels, 1)
-    parts = []
+    total, parts = 0.0, []
     for part in zip(*(x.split(per_pass) for x in samples), strict=True):
         loss, p = losses(model, Samples(*part), model.embed(weights[0]), rec_weight)
         model.require_finite("learning", loss)
-        parts.append(model.gradients(loss.sum() / len(samples.z), p, weights))
-    return [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
+        share = loss.sum() / len(samples.z)
+        total += share.item()
+        parts.append(model.gradients(share, p, weights))
+    return total, [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
 
 
 @torch.enable_grad()
@@ -89,8 +91,8 @@ def learn(
 
     rates, start = (settings.learn_rate, settings.adapter_rate), resumed["done"] if resumed else 0
     with attached(model.unet, adapter):
-        for step in Stage("learning", settings.learn_steps, progress, start):
-            gradients = step_gradients(model, batch(step), weights, settings.rec_weight)
+        for step in (stage := Stage("learning", settings.learn_steps, progress, start)):
+            stage.loss, gradients = step_gradients(model, batch(step), weights, settings.rec_weight)
             for weight, gradient in zip(weights, gradients, strict=True):
                 weight.grad = gradient.contiguous()
             for group, rate in zip(optimiser.param_groups, rates, strict=True):

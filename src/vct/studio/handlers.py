@@ -255,9 +255,10 @@ def show_shelf(desk: Desk, values: Values) -> Iterator[Values]:
 def save_concept(desk: Desk, values: Values) -> Iterator[Values]:
     if not values[desk.page.reference]:
         raise VctError("drop in a reference to learn from first")
-    reference, options = desk.read(values[desk.page.reference]), desk.options(values)
+    reference = desk.read(values[desk.page.reference])
+    settings = desk.translator.settings(**desk.options(values))
     concept = yield from desk.watch(
-        values[desk.tab], lambda p: desk.translator.learn(reference, progress=p, **options)
+        values[desk.tab], lambda p: desk.translator.learn_with([reference], settings, p)
     )
     desk.shelf.add(concept, values[desk.page.name], reference.image())
     yield from show_shelf(desk, values)

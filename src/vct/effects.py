@@ -1,0 +1,50 @@
+"""Settings that were given and can have no effect, and why."""
+
+from collections.abc import Collection, Iterator
+
+from vct.paper.schedule import steps_in
+from vct.settings import DECLARED, LEARNING, Settings
+
+NO_STYLE = (
+    "on mini, token vectors alone give no style, and an export holds little else; "
+    "use the concept's own file, as learning saved it"
+)
+
+
+def without_effect(
+    settings: Settings, given: Collection[str], used: Collection[str], draws: bool
+) -> list[str]:
+    """A sentence for each. The call reads only `used`, and `draws` numbers to learn or sample."""
+    if set(given) >= DECLARED.keys():  # a whole record, handed back
+        return []
+    reasons = {name: "in this kind of call" for name in DECLARED if name not in used}
+    for names, reason in _reasons(settings, draws):
+        reasons = dict.fromkeys(names, reason) | reasons
+    said = [f"{name} has no effect {reasons[name]}" for name in given if name in reasons]
+    idle = {"guidance": "the concept's tokens", "learn_rate": "learning on the tokens"}
+    for name, what in idle.items():
+        if name in given and name not in reasons and not getattr(settings, name):
+            said.append(f"with {name} 0, {what} can have no effect")
+    return said
+
+
+def _reasons(s: Settings, draws: bool) -> Iterator[tuple[Collection[str], str]]:
+    """The first that applies to a setting is the one given."""
+    if not s.learn_steps:
+        yield s.of(LEARNING).keys() - {"learn_steps"}, "with learn_steps 0"
+    if not (draws or s.grain):
+        yield ["seed"], "where nothing is random: here there is no learning and no grain"
+    if not s.adapter_rank:
+        yield ["adapter_rate"], "without adapter_rank"
+    if not steps_in(s.reference_attention, s.steps):
+        yield ["sharpen", "content_queries", "invert_reference"], "without reference_attention"
+        if s.patches:
+            yield ["patches"], "without reference_attention"
+    if not s.hold_edges:
+        yield ["edge_slack"], "without hold_edges"
+    if s.content_iterations and s.residuals:
+        yield ["residuals"], "beside content_iterations"
+    if s.reuse_passes and not s.inverts_directly:
+        yield ["reuse_passes"], "without direct inversion"
+    if s.guidance_scale <= 1:
+        yield ["guidance_from", "guidance_until"], "where the guidance is 1 or less"
