@@ -5,7 +5,8 @@ It runs `mini` the way Stable Diffusion runs: tokens alone, no colour matching, 
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import asdict, astuple
+from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from PIL import Image
 
 import vct
 from benchmarks.held_out import held_out
+from benchmarks.scoring import SCORES, scored, translating
 from benchmarks.timing import quietly, table
 from vct.imaging.reading import Picture
 from vct.imaging.tensors import to_pixels
@@ -85,33 +87,28 @@ class Study:
             ]
 
     def sampling_rows(self, runs: dict[str, dict[str, Any]]) -> Iterator[list[object]]:
-        scorer, first = vct.Scorer(), None
+        first = None
         exact: list[Image.Image] = []
-        paintings = self.paintings[:PAIRED]
-        concepts = [self.learn(painting, {}) for painting in paintings]
+        pairs = list(product(self.photos, self.paintings[:PAIRED]))
         for name, changes in runs.items():
             options: dict[str, Any] = (
-                self.general | STABLE.of(TRANSLATION) | {"guidance": 3} | changes
+                self.general | STABLE.of(LEARNING, TRANSLATION) | {"guidance": 3} | changes
             )
-            images, scores = [], []
-            for photo in self.photos:
-                for painting, concept in zip(paintings, concepts, strict=True):
-                    images.append(self.mini.translate(photo, concept=concept, **options).image)
-                    scores.append(astuple(scorer(images[-1], photo, painting))[:3])
-            means = np.mean(scores, 0)
+            images, scores = scored(translating(self.mini, **options), pairs)
+            means = scores.mean(0)
             first, exact = (means, images) if first is None else (first, exact)
             errors = [
                 np.mean((np.asarray(a, float) - np.asarray(b)) ** 2)
                 for a, b in zip(images, exact, strict=True)
             ]
             decibels = f"{10 * np.log10(255**2 / np.mean(errors)):.1f}" if any(errors) else ""
-            shown = [
+            cells = [
                 f"{mean:.3f} ({off:+.1%})"
                 for mean, off in zip(means, means / first - 1, strict=True)
             ]
             yield [
                 name,
-                *shown,
+                *cells,
                 decibels,
                 "yes" if np.abs(means / first - 1).max() <= 0.05 else "no",
             ]
@@ -129,9 +126,7 @@ def main() -> None:
         study.learning_rows(),
     )
     for name, runs in (("inversion", INVERSIONS), ("shortcut", SHORTCUTS)):
-        table(
-            [name, "structure", "palette", "texture", "dB", "within 5%"], study.sampling_rows(runs)
-        )
+        table([name, *SCORES, "dB", "within 5%"], study.sampling_rows(runs))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import astuple
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -18,22 +17,21 @@ from unittest.mock import patch
 import numpy as np
 from matplotlib.figure import Figure
 
-import vct
 from benchmarks.held_out import held_out
 from benchmarks.rivals import RIVALS, Methods, Options
+from benchmarks.scoring import SCORES, scored, shown
 from benchmarks.timing import quietly, seconds, table
 from vct.imaging.reading import read_picture
 from vct.imaging.sheets import Cell, draw_sheet
 from vct.imaging.writing import save_image
 
 Pairs = list[tuple[int, int]]  # a photograph's index and a painting's
-SCORES = ["structure", "palette", "texture"]
 
 
 class Comparison:
     def __init__(self, args: argparse.Namespace, split: str) -> None:
         self.photos, self.paintings = held_out(args.pictures, split, args.size)
-        self.methods, self.scorer = Methods(args.size, args.passes), vct.Scorer()
+        self.methods = Methods(args.size, args.passes)
         self.folder, self.names = args.output / f"{split}-{args.size}", args.methods
 
     def file(self, name: str, changes: Options, pair: tuple[int, int]) -> Path:
@@ -43,9 +41,9 @@ class Comparison:
         file = self.folder / folder / "{}-{}.png".format(*pair)
         if not file.with_suffix(".json").exists():
             pictures = self.photos[pair[0]], self.paintings[pair[1]]
-            save_image(RIVALS[name].draw(self.methods, *pictures, **options), file)
-            scores = astuple(self.scorer(file, *pictures))[:3]
-            file.with_suffix(".json").write_text(json.dumps(scores))
+            drawn = scored(partial(RIVALS[name].draw, self.methods, **options), [pictures])
+            save_image(drawn.images[0], file)
+            file.with_suffix(".json").write_text(json.dumps(drawn.scores[0].tolist()))
         return file
 
     def scores(self, name: str, points: list[Options], pairs: Pairs) -> np.ndarray:
@@ -60,7 +58,7 @@ class Comparison:
         for name in self.names:
             if trials := RIVALS[name].trials:
                 for options, scores in zip(trials, self.scores(name, trials, pairs), strict=True):
-                    yield [name, options, *_means(scores)]
+                    yield [name, options, *shown(scores)]
 
     def time_rows(self) -> Iterator[list[object]]:
         """From nothing learned or inverted, once a first pair has warmed the method up."""
@@ -79,7 +77,7 @@ class Comparison:
         found = {name: self.scores(name, [{}], pairs)[0] for name in self.names}
         for name, scores in found.items():
             ahead = (found[self.names[0]][:, 2] < scores[:, 2]).sum()
-            yield [name, *_means(scores), f"{ahead} of {len(pairs)}"]
+            yield [name, *shown(scores), f"{ahead} of {len(pairs)}"]
 
     def curve_rows(self, pairs: Pairs) -> Iterator[list[object]]:
         figure = Figure((7, 4.4), layout="constrained")
@@ -90,7 +88,7 @@ class Comparison:
             order = scores[..., 0].mean(1).argsort()
             style = "x" if len(points) == 1 else ".--" if name == "instant" else "o-"
             axes.plot(*scores.mean(1)[order, ::2].T, style, label=name)
-            yield from ([name, points[k] or "", *_means(scores[k])] for k in order)
+            yield from ([name, points[k] or "", *shown(scores[k])] for k in order)
         axes.set(xlabel="structure distance", ylabel="texture distance", xlim=0, ylim=0)
         axes.set_title(f"mini, {len(pairs)} pairs: lower left is better")
         axes.legend()
@@ -103,10 +101,6 @@ class Comparison:
             for i, j in pairs
         ]
         save_image(draw_sheet(rows, 320), self.folder / "sheet.png")
-
-
-def _means(scores: np.ndarray) -> list[str]:
-    return "{:.3f} {:.2f} {:.3f}".format(*scores.mean(0)).split()
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -6,14 +6,12 @@ The denoiser works alone unless `--whole` is given, since patches and polishing 
 import argparse
 import json
 from collections.abc import Iterator
-from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import vct
 from benchmarks.held_out import held_out
+from benchmarks.scoring import SCORES, scored, shown, translating
 from benchmarks.timing import quietly, table
 from vct.imaging.sheets import Cell, draw_sheet
 from vct.imaging.writing import save_image
@@ -24,18 +22,16 @@ ALONE = {"reference_attention": 0, "patches": 0, "polish": 0, "guidance": 2, "le
 
 def rows(args: argparse.Namespace) -> Iterator[list[object]]:
     pairs = list(zip(*held_out(args.pictures, "tuning", 512), strict=True))[: args.count]
-    sheet, scorer = [[Cell(painting)] for _, painting in pairs], vct.Scorer()
+    sheet = [[Cell(painting)] for _, painting in pairs]
     defaults = vct.load("mini").settings().of(LEARNING, TRANSLATION)
     for folder in args.models:
         model = vct.load(folder)
         for changes in args.settings:
             options: dict[str, Any] = defaults | ({} if args.whole else ALONE) | changes
-            scores = []
-            for row, (photo, painting) in zip(sheet, pairs, strict=True):
-                image = model.translate(photo, painting, **options).image
+            images, scores = scored(translating(model, **options), pairs)
+            for row, image in zip(sheet, images, strict=True):
                 row.append(Cell(image, f"{folder} {changes or ''}"))
-                scores.append(astuple(scorer(image, photo, painting))[:3])
-            yield [folder, changes or "", *(f"{mean:.3f}" for mean in np.mean(scores, 0))]
+            yield [folder, changes or "", *shown(scores)]
     save_image(draw_sheet(sheet, 448), args.output)
 
 
@@ -48,7 +44,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--count", type=int, default=4, help="pairs of the tuning half")
     parser.add_argument("--output", type=Path, default=Path("out/designs.png"))
     quietly()
-    table(["model", "settings", "structure", "palette", "texture"], rows(parser.parse_args(argv)))
+    table(["model", "settings", *SCORES], rows(parser.parse_args(argv)))
 
 
 if __name__ == "__main__":
