@@ -15,6 +15,7 @@ from vct import Concept
 from vct.batch.outputs import plan
 from vct.cli.main import main
 from vct.result import recipe_of_picture
+from vct.settings import DECLARED
 
 MODEL = ["--model", "mini", "--size", "64"]
 LEARN = [*MODEL, "--learn-steps", "2"]
@@ -28,13 +29,42 @@ def here(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["--help", "translate --help", "translate a.png", "learn a.png -o c --tokens x"]
+    "arguments",
+    [
+        "--help",
+        "translate --help",
+        "translate --help-all",
+        "translate a.png",
+        "learn a.png -o c --tokens x",
+    ],
 )
 def test_help_and_usage_errors_do_not_import_torch(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "vct", *arguments.split()]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == (0 if "--help" in arguments else 2)
     assert "vct.cli.options" in run.stderr and "torch" not in run.stderr
+
+
+def shown(capsys, *arguments):
+    with pytest.raises(SystemExit):
+        main(list(arguments))
+    return "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("command", ["translate", "learn", "sweep"])
+def test_help_fits_one_screen(capsys, command):
+    lines = shown(capsys, command, "--help").splitlines()
+    assert len(lines) <= 23 and max(map(len, lines)) <= 80 and "--help-all" in lines[-1]
+
+
+def test_help_all_has_every_setting_with_each_models_default(capsys):
+    text = " ".join(shown(capsys, "translate", "--help-all").split())
+    assert all("--" + name.replace("_", "-") in text for name in DECLARED)
+    assert "diffusion steps (Stable Diffusion: 20, paper 50; mini: 5, paper 50)" in text
+
+
+def test_style_points_to_reference(capsys):
+    assert "--reference" in shown(capsys, "translate", "a.png", "--style", "b.png", "-o", "c.png")
 
 
 def test_a_run_shows_progress_and_no_library_noise():

@@ -3,8 +3,9 @@
 import argparse
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
+from vct.cli.help import Parser, Style
 from vct.cli.options import add_model, add_output, add_settings, varied, weighted
 from vct.errors import VctError
 from vct.evaluation import KINDS
@@ -28,11 +29,6 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         console.say("vct: interrupted")
         return 130
-
-
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -61,6 +57,7 @@ def _translate(parser: Parser) -> None:
     add("content", **SEVERAL, metavar="CONTENT", help="files or folders")
     add("--reference", **REPEATED, type=Path, metavar="PICTURE", help="to learn from; repeatable")
     add("--concept", **REPEATED, type=weighted, metavar="FILE[:WEIGHT]", help="repeat it to blend")
+    add("--style", action=Style, nargs="?", help=argparse.SUPPRESS)
     add("--mask", type=Path, metavar="PICTURE", help="only its white area changes")
     _reference_mask(parser)
     add("--settings-from", type=Path, metavar="RESULT", help="start from a result's settings")
@@ -89,6 +86,7 @@ def _sweep(parser: Parser) -> None:
     add("content", **SEVERAL, metavar="CONTENT", help="files or folders")
     add("--reference", **EXTENDED, metavar="PICTURE", help="files or folders; each is tried alone")
     add("--concept", **EXTENDED, metavar="FILE", help="concepts learned before")
+    add("--style", action=Style, nargs="?", help=argparse.SUPPRESS)
     add("--vary", **REPEATED, type=varied, metavar="NAME=A,B,C", help="a setting; once or twice")
     add_output(parser, "GRID")
     add("--results", type=Path, metavar="FOLDER", help="also save each cell at its full size")

@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from vct.cli.help import HelpAll, defaults_of
 from vct.errors import VctError
-from vct.settings import DECLARED, DEFAULT_MODEL, PRESETS, TRANSLATION, Settings, checked
+from vct.settings import DECLARED, DEFAULT_MODEL, TRANSLATION, Settings, checked
 
 TRUTHS = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 
@@ -24,6 +25,7 @@ def add_model(parser: argparse.ArgumentParser, checks_safety: bool) -> None:
     add = parser.add_argument_group("model").add_argument
     add(
         "--model",
+        metavar="MODEL",
         help=f"mini, a hub id, a folder or a .safetensors file (default: {DEFAULT_MODEL})",
     )
     add("--model-config", metavar="MODEL", help="a folder or hub id that describes a single file")
@@ -43,14 +45,14 @@ def add_settings(parser: argparse.ArgumentParser, *groups: str) -> None:
             if field.metadata["group"] == group:
                 flag = "--" + name.replace("_", "-")
                 section.add_argument(flag, default=argparse.SUPPRESS, **_describe(name))
-    parser.epilog = "A model may bring its own defaults, as mini does. An option overrides both."
+    parser.epilog = "Stable Diffusion's defaults are those of 1.5. An option overrides a preset."
+    text = "every option, with each model's defaults"
+    parser.add_argument("--help-all", action=HelpAll, nargs=0, help=text)
 
 
 def _describe(name: str) -> dict[str, Any]:
     default, about = DECLARED[name].default, DECLARED[name].metadata
-    values = [f"default: {'none' if default == '' else default}"]
-    values += [f"{preset}: {own[name]}" for preset, own in PRESETS.items() if name in own]
-    text = f"{about['help']} ({'; '.join(values)})"
+    text = f"{about['help']} ({defaults_of(name)})"
     if isinstance(default, bool):
         return {"help": text, "action": argparse.BooleanOptionalAction}
     metavar = {int: "N", float: "X"}.get(type(default)) or "|".join(about.get("choices", ["TEXT"]))
