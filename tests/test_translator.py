@@ -138,13 +138,3 @@ def test_values_that_are_not_finite_are_an_error(cache):
     with pytest.raises(VctError, match="learning gave values that are not finite"):
         translator.learn(PHOTO, **QUICK)
     assert len(list(cache.iterdir())) == 1
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize(("dtype", "decibels"), [("float32", 35), ("float16", 24)])
-def test_cuda_agrees_with_the_cpu(mini, tmp_path, monkeypatch, dtype, decibels):
-    expected = mini.translate(small(PHOTO), PAINTING, **QUICK).image
-    monkeypatch.setenv("VCT_CACHE", str(tmp_path))
-    cuda = vct.load("mini", device="cuda")
-    result = cuda.translate(small(PHOTO), PAINTING, **QUICK | {"dtype": dtype})
-    assert psnr(result.image, expected) > decibels

@@ -10,31 +10,14 @@ import time
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import nn
+from torch.utils.data import DataLoader
 
-from training.collage import paste
 from training.data import Crops
 from training.designs import DESIGNS
+from training.lessons import Course, copying, denoising
 from training.optimiser import Optimiser
 from training.trainee import Trainee
-
-COPYING_SIZES = ((128, 64), (128, 96), (160, 96), (128, 64), (192, 128))  # reference, collage
-
-
-def denoising(
-    model: Trainee, crops: Crops, rng: random.Random, size: int, pixels: int
-) -> tuple[Tensor, ...]:
-    batch, words = crops.batch(rng, max(pixels // (2 * size**2), 1), size)
-    return model.denoising_loss(batch.to(model.unet.device), words, rng)
-
-
-def copying(
-    model: Trainee, crops: Crops, rng: random.Random, sizes: tuple[int, int], pixels: int
-) -> tuple[Tensor, ...]:
-    references, _ = crops.batch(rng, max(round(pixels / 6 / sizes[0] ** 2), 1), sizes[0])
-    photographs = crops.photographs(rng, max(pixels // (3 * sizes[1] ** 2), 1), sizes[1])
-    collages = paste(rng, references, photographs)
-    return model.copying_loss(references.to(model.unet.device), collages, rng)
 
 
 @torch.no_grad()
@@ -42,10 +25,12 @@ def report(model: Trainee, crops: Crops, pixels: int, copies: bool) -> str:
     """The losses on the same tuning crops and noise each time."""
     rng = random.Random(0)
     torch.manual_seed(0)
-    alone = torch.tensor([denoising(model, crops, rng, 128, pixels * 4 // 3) for _ in range(4)])
+    lessons = [denoising(crops, rng, 128, pixels * 4 // 3) for _ in range(4)]
+    alone = torch.tensor([model.losses(lesson, rng) for lesson in lessons])
     text = "denoising {:.4f}, texture {:.4f}".format(*alone.mean(0))
     if copies:
-        aided = torch.tensor([copying(model, crops, rng, (128, 96), pixels) for _ in range(4)])
+        lessons = [copying(crops, rng, (128, 96), pixels) for _ in range(4)]
+        aided = torch.tensor([model.losses(lesson, rng) for lesson in lessons])
         text += "; copying {:.4f}, texture {:.4f}, pointing {:.4f}".format(*aided.mean(0))
     return text
 
@@ -58,6 +43,7 @@ def train(args: argparse.Namespace) -> None:
     model = Trainee(design, sample).to(args.device)
     if args.start_from:
         model.start_from(args.start_from)
+        model.text_encoder.requires_grad_(False)  # so that concepts keep their meaning
     average = copy.deepcopy(model).requires_grad_(False)
     inner = [p for n, p in model.unet.named_parameters() if p.ndim > 1 and "block" in n]
     optimiser = Optimiser(model, inner)
@@ -71,19 +57,16 @@ def train(args: argparse.Namespace) -> None:
             part.load_state_dict(state)
 
     anchors = [weight.detach().clone() for weight in model.unet.parameters()]
-    for step in range(done + 1, min(args.steps, args.stop_at or args.steps) + 1):
+    steps = range(done + 1, min(args.steps, args.stop_at or args.steps) + 1)
+    course = Course(crops, design, args.seed, args.copy_from, args.batch_pixels)
+    loader = DataLoader(
+        course, None, sampler=steps, num_workers=args.workers, pin_memory=args.workers > 0
+    )
+    for step, lesson in zip(steps, loader, strict=True):
         started = time.process_time()
-        rng = random.Random(f"{args.seed} {step}")  # so that a resumed run is the same run
+        rng = random.Random(f"noise {args.seed} {step}")  # so that a resumed run is the same run
         torch.manual_seed(rng.getrandbits(63))
-        if step > args.copy_from and step % 2:
-            losses = copying(model, crops, rng, COPYING_SIZES[step % 5], args.batch_pixels)
-        else:
-            turn = step if step <= args.copy_from else step // 2
-            source, size = crops, design.crops[turn % len(design.crops)]
-            if design.episode:
-                source = crops.one_painting(random.Random((step - 1) // design.episode))
-            losses = denoising(model, source, rng, size, args.batch_pixels)
-        torch.stack(losses).sum().backward()
+        torch.stack(model.losses(lesson, rng)).sum().backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0, error_if_nonfinite=True)
         optimiser.step(args.rate, step, args.steps)
         model.zero_grad()
@@ -116,6 +99,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--codec-pairs", type=int, default=600)
     parser.add_argument("--rate", type=float, default=2e-3)
     parser.add_argument("--save-every", type=int, default=200)
+    parser.add_argument("--workers", type=int, default=0, help="processes that cut crops")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     train(parser.parse_args(argv))

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from training import networks
 from training.collage import Collages
 from training.designs import Design
+from training.lessons import Lesson
 from training.texture import texture_gap
 from vct.backbone.attention import AttentionCall, Layers, control_attention, use_own_kernels
 from vct.backbone.critic import load_critic
@@ -37,6 +38,12 @@ class Trainee(nn.Module):
         nn.init.zeros_(self.unet.conv_out.weight)
         self.layers = Layers.of(self.unet)
         use_own_kernels(self.layers)
+
+    def losses(self, lesson: Lesson, rng: random.Random) -> tuple[Tensor, ...]:
+        crops = lesson.crops.to(self.unet.device)
+        if lesson.collages:
+            return self.copying_loss(crops, lesson.collages, rng)
+        return self.denoising_loss(crops, lesson.words, rng)
 
     def denoising_loss(
         self, pixels: Tensor, words: list[str], rng: random.Random

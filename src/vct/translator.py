@@ -4,6 +4,7 @@ import copy
 import gc
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,7 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import torch
 
 from vct import pipeline, research
-from vct.backbone.devices import choose_device, fastest_dtype, is_out_of_memory, own_modes
+from vct.backbone.devices import (
+    ExactCuda,
+    choose_device,
+    fastest_dtype,
+    is_out_of_memory,
+    own_modes,
+)
 from vct.backbone.sources import find_model
 from vct.backbone.spec import ModelSpec
 from vct.concept import Blend, Concept
@@ -189,7 +196,7 @@ class Translator:
 
         The work is handed the settings that it then runs with. The next call starts afresh.
         """
-        with self._lock, own_modes():
+        with self._lock, own_modes(), ExactCuda() if self.device.type == "cuda" else nullcontext():
             for mode in MemoryMode:
                 used = replace(settings, dtype="float32") if mode is MemoryMode.ON_CPU else settings
                 runtime = self.runtime(used, mode)

@@ -2,8 +2,10 @@
 
 import ctypes
 import platform
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any, ClassVar
 
 import torch
 
@@ -28,6 +30,46 @@ def own_modes() -> Iterator[None]:
         for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
             modes.enter_context(torch.autocast(kind, enabled=False))
         yield
+
+
+class ExactCuda:
+    """Inside it, CUDA repeats its results and float32 is float32.
+
+    By default backward passes add in any order, and convolutions keep 10 bits. PyTorch's switches
+    are global, so the first thread in sets them and the last one out puts them back.
+    """
+
+    _lock, _users = threading.Lock(), 0
+    _theirs: ClassVar[tuple[Any, ...]]
+
+    def __enter__(self) -> None:
+        with self._lock:
+            ExactCuda._users += 1
+            if ExactCuda._users == 1:
+                ExactCuda._theirs = _switch("error", False, "ieee", "ieee")
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            ExactCuda._users -= 1
+            if not ExactCuda._users:
+                _switch(*ExactCuda._theirs)
+
+
+def _switch(
+    determinism: int | str, search: bool, convolutions: str, products: str
+) -> tuple[Any, ...]:
+    """Returns the values from before."""
+    cudnn: Any = torch.backends.cudnn
+    matmul = torch.backends.cuda.matmul
+    mode = torch.get_deterministic_debug_mode()
+    before = mode, cudnn.benchmark, cudnn.conv.fp32_precision, matmul.fp32_precision
+    torch.set_deterministic_debug_mode(determinism)
+    cudnn.benchmark, cudnn.conv.fp32_precision, matmul.fp32_precision = (
+        search,
+        convolutions,
+        products,
+    )
+    return before
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
