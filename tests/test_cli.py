@@ -78,7 +78,8 @@ def test_a_run_shows_progress_and_no_library_noise():
 def test_learn_then_translate_equals_translating_from_the_reference(capsys):
     learn = ["learn", str(PAINTING), "-o", "c.safetensors", *LEARN]
     assert main(learn) == main(learn) == 0
-    assert "c.safetensors is already done" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "holds the reference picture" in said and "c.safetensors is already done" in said
     assert main([*learn, "--tokens", "2"]) == 1
     assert len(Concept.load("c.safetensors").vectors) == 3
 

@@ -4,6 +4,7 @@ import re
 import shlex
 
 import pytest
+from diffusers import StableDiffusionPipeline
 
 from tests.conftest import ROOT, THIN
 from vct import translator
@@ -33,6 +34,8 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.setattr(translator, "resolve", quickly)
     monkeypatch.setattr(sources, "fetch", lambda repo, *_: ModelSpec(repo, THIN))
+    stock = StableDiffusionPipeline.from_pretrained
+    monkeypatch.setattr(StableDiffusionPipeline, "from_pretrained", lambda _: stock(THIN))
     for language, code in EXAMPLE.findall(page.read_text()):
         if language == "python":
             exec(code, {})

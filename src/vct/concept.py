@@ -47,6 +47,7 @@ class Concept:
         return state.hexdigest()
 
     def save(self, path: PathLike, overwrite: bool = True) -> None:
+        """The file holds any `references`, as one learned on mini does. An export never does."""
         path = Path(path)
         if path.suffix.lower() in PICKLES:
             raise VctError(f"cannot write {path}: a concept's name ends in .safetensors")

@@ -110,8 +110,10 @@ def learn(args: argparse.Namespace) -> int:
         console.say(status.message(output))
         return 0
     with console.bars() as progress:
-        translator.learn_with(references, settings, progress).save(output, args.overwrite)
-    console.say(f"wrote {output}")
+        concept = translator.learn_with(references, settings, progress)
+    concept.save(output, args.overwrite)
+    holds = "; it holds the reference picture, so sharing it shares that" * bool(concept.references)
+    console.say(f"wrote {output}{holds}")
     return 0
 
 

@@ -262,7 +262,8 @@ def save_concept(desk: Desk, values: Values) -> Iterator[Values]:
     )
     desk.shelf.add(concept, values[desk.page.name], reference.image())
     yield from show_shelf(desk, values)
-    yield {desk.page.status: "The concept is on the shelf."}
+    holds = " Its file holds the reference picture; an export does not." * bool(concept.references)
+    yield {desk.page.status: f"The concept is on the shelf.{holds}"}
 
 
 def import_concept(desk: Desk, values: Values) -> Iterator[Values]:
