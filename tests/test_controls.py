@@ -16,7 +16,7 @@ CAT = ROOT / "examples" / "chelsea.jpg"
 PRESETS = {
     "fast": QUICK,
     "paper": QUICK | {"preset": "paper", "content_iterations": 1},
-    "instant": QUICK | {"preset": "instant", "learn_steps": 0},
+    "instant": {"preset": "instant", "size": 64, "steps": 3, "dtype": "float32"},
 }
 each_preset = pytest.mark.parametrize("options", PRESETS.values(), ids=PRESETS)
 

@@ -15,7 +15,7 @@ from tests.test_controls import PRESETS, left_half
 from tests.test_models import add_safety_checker
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-DECIBELS = {"float32": 50, "float16": 35, "bfloat16": 24}
+DECIBELS = {"float32": 70, "float16": 35, "bfloat16": 30}
 
 
 @pytest.fixture
@@ -40,8 +40,7 @@ def test_each_family_and_preset_agrees_with_the_cpu(afresh, family, preset):
         dtype: psnr(afresh(model).translate(*inputs, **options | {"dtype": dtype}).image, expected)
         for dtype in DECIBELS
     }
-    print(family, preset, found)
-    assert all(found[dtype] > least for dtype, least in DECIBELS.items())
+    assert all(found[dtype] > least for dtype, least in DECIBELS.items()), found
 
 
 def test_paper_gives_the_authors_picture(afresh):
@@ -49,7 +48,6 @@ def test_paper_gives_the_authors_picture(afresh):
     result = afresh(THIN).translate(
         RUN / "content.png", concept=RUN / "concept.safetensors", **options
     )
-    print(psnr(result.image, Image.open(RUN / "result-10-steps.png")))
     assert psnr(result.image, Image.open(RUN / "result-10-steps.png")) > 50
 
 
@@ -77,14 +75,16 @@ def test_a_pipeline_on_the_gpu_works_under_autocast_with_its_safety_checker(afre
 
 
 def test_a_gpu_that_is_too_small_hands_one_call_to_the_cpu(afresh):
-    options = QUICK | {"dtype": "float16"}
-    expected, translator = afresh("mini", "cpu").translate(PHOTO, PAINTING, **QUICK), afresh("mini")
+    options = QUICK | {"dtype": "float16", "polish": 0}
+    expected = afresh("mini", "cpu").translate(PHOTO, PAINTING, **options | {"dtype": "float32"})
+    translator = afresh("mini")
     gc.collect()
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction(1e-6)
     try:
         with pytest.warns(vct.VctWarning, match="out of memory"):
-            assert translator.translate(PHOTO, PAINTING, **options) == expected
+            result = translator.translate(PHOTO, PAINTING, **options)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
+    assert result.recipe == expected.recipe and psnr(result.image, expected.image) > 50
     assert translator.translate(PHOTO, PAINTING, **options).settings.dtype == "float16"

@@ -39,10 +39,10 @@ class Scorer:
     def __init__(self, device: str = "auto") -> None:
         device = str(choose_device(device))
         with explained(f"cannot load {STRUCTURE_MODEL} and {TEXTURE_MODEL}", OSError):
-            self.dino = Dinov2Model.from_pretrained(STRUCTURE_MODEL).to(device)
-            self.resnet = AutoModelForImageClassification.from_pretrained(TEXTURE_MODEL).resnet.to(
-                device
-            )
+            plain = {"use_kernels": False}  # which would be code fetched from the hub
+            self.dino = Dinov2Model.from_pretrained(STRUCTURE_MODEL, **plain).to(device)
+            classifier = AutoModelForImageClassification.from_pretrained(TEXTURE_MODEL, **plain)
+            self.resnet = classifier.resnet.to(device)
         del self.dino.encoder.layer[6:]
         self._similarities = lru_cache(16)(self._self_similarity)
         self._textures = lru_cache(16)(self._texture)
