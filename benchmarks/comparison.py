@@ -86,7 +86,7 @@ class Comparison:
             points = [{}, *RIVALS[name].dial]
             scores = self.scores(name, points, pairs)
             order = scores[..., 0].mean(1).argsort()
-            style = "x" if len(points) == 1 else ".--" if name == "instant" else "o-"
+            style = "x" if len(points) == 1 else "o-"
             axes.plot(*scores.mean(1)[order, ::2].T, style, label=name)
             yield from ([name, points[k] or "", *shown(scores[k])] for k in order)
         axes.set(xlabel="structure distance", ylabel="texture distance", xlim=0, ylim=0)

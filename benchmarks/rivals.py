@@ -31,6 +31,9 @@ class Methods:
         dtype = self.settings.dtype
         return self.mini.translate(photo, painting, size=self.size, dtype=dtype, **options).image
 
+    def lite(self, photo: Image.Image, painting: Image.Image, **options: Any) -> Image.Image:
+        return self._lite.translate(photo, painting, size=self.size, **options).image
+
     def colours(self, photo: Image.Image, painting: Image.Image) -> Image.Image:
         return to_image(_matched(photo, painting))
 
@@ -39,7 +42,7 @@ class Methods:
         self, photo: Image.Image, painting: Image.Image, depth: float, guidance: float, steps: int
     ) -> Image.Image:
         """SDEdit: noise the colour-matched photograph, and denoise it with the concept."""
-        concept = self.mini.learn(painting, size=self.size)
+        concept = self.mini.learn(painting, size=self.size, learn_steps=40)
         model = self.mini.runtime(self.settings).model
         c = model.condition([(concept.vectors, 1)], [(concept.adapter, 1)])
         schedule = Schedule.of(model.alphas, steps, depth)
@@ -53,6 +56,10 @@ class Methods:
     def optimised(self, photo: Image.Image, painting: Image.Image, **options: Any) -> Image.Image:
         pixels = _matched(photo, painting), _planes(painting)[0]
         return to_image(self._gatys(*pixels, self.passes, **options))
+
+    @cached_property
+    def _lite(self) -> vct.Translator:
+        return vct.load("lite")
 
     @cached_property
     def _gatys(self) -> Gatys:
@@ -83,7 +90,7 @@ STRENGTHS = _grid(strength=(0.3, 0.5, 1))
 OUR_TRIALS = _grid(guidance=(1, 3), patches=(0, 1), polish=(15, 30))
 RIVALS = {
     "default": Rival(Methods.ours, {}, STRENGTHS, OUR_TRIALS),
-    "instant": Rival(Methods.ours, {"preset": "instant"}, STRENGTHS, OUR_TRIALS),
+    "lite": Rival(Methods.lite),
     "colour matching": Rival(Methods.colours),
     "img2img": Rival(
         Methods.img2img,

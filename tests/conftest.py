@@ -15,6 +15,7 @@ RUN = ROOT / "tests" / "reference-run"
 THIN = RUN / "model"
 SHARED = ROOT.parent / "shared"
 PHOTO, PAINTING = ROOT / "examples" / "astronaut.jpg", ROOT / "examples" / "starry_night.jpg"
+CAT = ROOT / "examples" / "chelsea.jpg"
 QUICK = {"size": 64, "steps": 3, "learn_steps": 2, "learn_batch": 2, "dtype": "float32"}
 
 
@@ -39,6 +40,11 @@ def backbone(thin):
 @pytest.fixture(scope="session")
 def mini():
     return vct.load("mini", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def lite():
+    return vct.load("lite", device="cpu")
 
 
 def psnr(a, b):

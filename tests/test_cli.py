@@ -60,7 +60,7 @@ def test_help_fits_one_screen(capsys, command):
 def test_help_all_has_every_setting_with_each_models_default(capsys):
     text = " ".join(shown(capsys, "translate", "--help-all").split())
     assert all("--" + name.replace("_", "-") in text for name in DECLARED)
-    assert "diffusion steps (Stable Diffusion: 20, paper 50; mini: 5, paper 50)" in text
+    assert "diffusion steps (Stable Diffusion: 20, paper 50; mini and lite: 5, paper 50)" in text
 
 
 def test_style_points_to_reference(capsys):

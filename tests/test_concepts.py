@@ -43,7 +43,8 @@ def test_a_file_gives_back_all_of_a_concept(mini, tmp_path):
 @pytest.mark.parametrize(("key", "shape"), [("<cat>", (64,)), ("emb_params", (4, 64))])
 def test_an_embedding_from_elsewhere_translates(mini, tmp_path, key, shape):
     save_file({key: torch.full(shape, 0.02).half()}, tmp_path / "e.safetensors")
-    result = mini.translate(small(PHOTO), concept=tmp_path / "e.safetensors", size=64, steps=2)
+    with pytest.warns(VctWarning, match="give no style"):
+        result = mini.translate(small(PHOTO), concept=tmp_path / "e.safetensors", size=64, steps=2)
     assert result.settings.tokens == (4 if len(shape) == 2 else 1)
     assert not result.settings.match_colors  # it has no palette to match
 
@@ -86,7 +87,7 @@ def learns(model=THIN, reference=PAINTING, **options):
 def test_the_cache_is_keyed_by_reference_model_and_learning_settings(tmp_path):
     assert learns()
     (tmp_path / "renamed.jpg").write_bytes(PAINTING.read_bytes())
-    assert not learns(reference=tmp_path / "renamed.jpg", steps=9, guidance=2)
+    assert not learns(reference=tmp_path / "renamed.jpg", steps=9)
     assert learns(reference=PHOTO) and learns(seed=1) and learns(tokens=2) and learns("mini")
 
 

@@ -7,12 +7,11 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.conftest import PAINTING, PHOTO, QUICK, ROOT, psnr, small
+from tests.conftest import CAT, PAINTING, PHOTO, QUICK, psnr, small
 from vct import VctError, pipeline
-from vct.imaging.masks import read_mask
+from vct.imaging.masks import chosen_area, read_mask
 from vct.imaging.reading import Picture
 
-CAT = ROOT / "examples" / "chelsea.jpg"
 PRESETS = {
     "fast": QUICK,
     "paper": QUICK | {"preset": "paper", "content_iterations": 1},
@@ -65,7 +64,7 @@ def test_a_mask_reads_the_same_however_it_was_saved(tmp_path):
     with pytest.raises(VctError, match="80x100, which is not the shape"):
         read_mask(left_half((80, 100)), picture)
     with pytest.raises(VctError, match="no white area"):
-        read_mask(Image.new("L", (100, 80)), picture)
+        chosen_area(picture, Image.new("L", (100, 80)), None, invert=False)
 
 
 @each_preset

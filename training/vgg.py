@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional as F
 
-from vct.evaluation.scores import IMAGENET_MEAN, IMAGENET_STD
+from vct.backbone.features import IMAGENET_MEAN, IMAGENET_STD
 
 NETWORK = "timm/vgg16.tv_in1k"
 STAGES = ((0,), (2, 5), (7, 10), (12, 14, 17), (19, 21, 24))  # the layers up to relu1_1…relu5_1

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator
 
 from vct.paper.schedule import steps_in
-from vct.settings import DECLARED, LEARNING, Settings
+from vct.settings import DECLARED, GENERAL, LEARNING, TRANSLATION, Settings
 
+WITHOUT_REDRAWING = {"strength", "keep_colors", "match_colors", "match_parts", "redraw"}
 NO_STYLE = (
     "on mini, token vectors alone give no style, and an export holds little else; "
     "use the concept's own file, as learning saved it"
@@ -18,7 +19,7 @@ def without_effect(
     if set(given) >= DECLARED.keys():  # a whole record, handed back
         return []
     reasons = {name: "in this kind of call" for name in DECLARED if name not in used}
-    for names, reason in _reasons(settings, draws):
+    for names, reason in _reasons(settings, draws, "grain" in used):
         reasons = dict.fromkeys(names, reason) | reasons
     said = [f"{name} has no effect {reasons[name]}" for name in given if name in reasons]
     idle = {"guidance": "the concept's tokens", "learn_rate": "learning on the tokens"}
@@ -28,11 +29,28 @@ def without_effect(
     return said
 
 
-def _reasons(s: Settings, draws: bool) -> Iterator[tuple[Collection[str], str]]:
+def notes_on_learning(settings: Settings, given: Collection[str]) -> list[str]:
+    used = settings.of(GENERAL, LEARNING)
+    notes = without_effect(settings, given, used, draws=settings.learn_steps > 0)
+    return notes if settings.makes_concept else []  # else it is refused
+
+
+def _reasons(
+    s: Settings, draws: bool, is_translating: bool
+) -> Iterator[tuple[Collection[str], str]]:
     """The first that applies to a setting is the one given."""
     if not s.learn_steps:
-        yield s.of(LEARNING).keys() - {"learn_steps"}, "with learn_steps 0"
-    if not (draws or s.grain):
+        starting = {"tokens", "init"} if s.keep_reference else set()
+        yield (
+            s.of(LEARNING).keys() - {"learn_steps", "keep_reference", *starting},
+            "with learn_steps 0",
+        )
+    if s.redraw == "never":
+        yield (
+            s.of(TRANSLATION).keys() - WITHOUT_REDRAWING,
+            "where nothing is redrawn, as in the photo preset",
+        )
+    if not (draws or (is_translating and (s.grain or s.match_parts) and s.redraw != "never")):
         yield ["seed"], "where nothing is random: here there is no learning and no grain"
     if not s.adapter_rank:
         yield ["adapter_rate"], "without adapter_rank"

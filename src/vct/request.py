@@ -19,10 +19,10 @@ from vct.files import PathLike
 from vct.imaging.masks import listed
 from vct.imaging.reading import Picture
 from vct.paper.control import OwnRule
-from vct.recipe import ModelIdentity, Recipe
+from vct.recipe import Recipe
 from vct.settings import DECLARED, GENERAL, LEARNING, Settings
 
-READ_THE_REFERENCE = "learn_steps", "reference_attention", "match_colors", "polish"
+READ_THE_REFERENCE = "learn_steps", "reference_attention", "match_colors", "match_parts", "polish"
 ConceptSource = Concept | PathLike
 Concepts = (
     ConceptSource | Sequence[ConceptSource | tuple[ConceptSource, float]] | Mapping[Any, float]
@@ -31,7 +31,7 @@ Concepts = (
 
 @dataclass(frozen=True)
 class Request:
-    model: ModelIdentity
+    spec: ModelSpec
     content: Picture
     mask: Image.Image | None
     references: list[Picture]
@@ -42,19 +42,24 @@ class Request:
 
     @property
     def learns(self) -> bool:
-        """Whether a concept is learned from the references."""
-        return bool(self.settings.learn_steps and self.settings.strength and not self.concepts)
+        """Whether a concept is made from the references."""
+        return bool(self.settings.makes_concept and self.settings.strength and not self.concepts)
+
+    @property
+    def trains(self) -> bool:
+        """Whether making it takes optimiser steps."""
+        return self.learns and self.settings.learn_steps > 0
 
     @property
     def notes(self) -> list[str]:
         """What the user may expect of this request in vain."""
-        notes = (
-            without_effect(self.settings, self.given, DECLARED, self.learns)
-            if self.settings.strength
-            else []
-        )
+        if not self.settings.strength:
+            return []
         is_bare = all(c.palette is None and not c.references for c, _ in self.concepts)
-        return notes + [NO_STYLE] * (self.model.is_mini and is_bare and not self.references)
+        no_style = self.spec.identity.is_mini and is_bare and not self.references
+        return (
+            without_effect(self.settings, self.given, DECLARED, self.trains) + [NO_STYLE] * no_style
+        )
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -68,14 +73,16 @@ class Request:
         if self.attention:
             inputs["attention"] = getattr(self.attention, "__name__", type(self.attention).__name__)
         networks = {"critic": critic_digest()} if self.settings.polish else {}
-        return Recipe(self.model, inputs, asdict(self.settings), networks)
+        if self.settings.match_parts:
+            networks["features"] = self.spec.features_digest
+        return Recipe(self.spec.identity, inputs, asdict(self.settings), networks)
 
 
 def concept_recipe(spec: ModelSpec, references: Sequence[Picture], settings: Settings) -> Recipe:
     """The recipe that learning would give its concept, found without the work."""
     if not references:
         raise VctError("give a reference picture")
-    if not settings.learn_steps:
+    if not settings.makes_concept:
         raise VctError("there is nothing to learn with learn_steps 0, as in the instant preset")
     check_length(settings.tokens, "", spec)
     values = settings.of(GENERAL, LEARNING) | {"size": spec.reference_side(settings.size)}
@@ -99,7 +106,7 @@ def fitted_settings(
         raise VctError("give a reference picture or a concept")
     elif not any(getattr(settings, name) for name in READ_THE_REFERENCE):
         raise VctError("with learn_steps 0, nothing uses the reference; try --preset instant")
-    check_length(settings.tokens if settings.learn_steps else 0, settings.prompt, spec)
+    check_length(settings.tokens if settings.makes_concept else 0, settings.prompt, spec)
     return settings
 
 
@@ -166,17 +173,21 @@ def settings_for(
     for name, value in fixed.items():
         if options.get(name, value) != value:
             raise VctError(f"{name} is a setting for learning, and the concept is already learned")
-    if has_reference and not (settings.reference_attention or settings.polish):
+    if has_reference and not (
+        settings.reference_attention or settings.polish or settings.match_parts
+    ):
         raise VctError(
             "a reference beside a concept needs --preset instant, --reference-attention or --polish"
         )
     held = {
         "match_colors": any(concept.palette is not None for concept in concepts),
         "reference_attention": any(concept.references for concept in concepts),
+        "match_parts": any(concept.references for concept in concepts),
         "polish": any(concept.references for concept in concepts),
     }
     for name in (name for name in held if not (held[name] or has_reference)):
-        if options.get(name) or (name == "reference_attention" and settings.preset == "instant"):
+        is_needed = {"instant": "reference_attention", "photo": "match_colors"}.get(settings.preset)
+        if options.get(name) or name == is_needed:
             raise VctError(f"{name} needs the reference, which the concept does not hold")
         fixed[name] = type(getattr(settings, name))()
     return replace(settings, **fixed)

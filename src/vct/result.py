@@ -20,6 +20,7 @@ class Result:
     image: Image.Image
     settings: Settings
     recipe: Recipe
+    mask: Image.Image | None = None  # the area that could change, if one was chosen
 
     def save(self, path: PathLike, overwrite: bool = True) -> None:
         """Write the picture in the format that its name asks for."""

@@ -6,7 +6,8 @@ Another precision or memory mode is another runtime, so nothing outlives the mod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import count
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import torch
@@ -15,6 +16,7 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from vct.backbone.critic import Critic, load_critic
+from vct.backbone.features import Dino
 from vct.backbone.loading import load_backbone
 from vct.backbone.model import Backbone
 from vct.backbone.spec import ModelSpec
@@ -22,11 +24,13 @@ from vct.cache import CacheEntry
 from vct.concept import Blend, Concept
 from vct.errors import VctError
 from vct.imaging.reading import Picture
-from vct.imaging.tensors import luma, resized, to_pixels
+from vct.imaging.tensors import luma, rescaled, resized, to_pixels
 from vct.paper import inversion, learning
 from vct.paper.control import AttentionControl
 from vct.paper.inversion import ContentBranch
 from vct.paper.schedule import Schedule
+from vct.parts.matching import Match, match
+from vct.parts.seeing import Sight, see
 from vct.progress import OnProgress
 from vct.request import concept_recipe
 from vct.settings import Settings
@@ -57,6 +61,10 @@ class Latest(Generic[T]):
     def __init__(self) -> None:
         self._kept: tuple[object, T] | None = None
 
+    @property
+    def kept(self) -> T | None:
+        return self._kept[1] if self._kept else None
+
     def get(self, inputs: object, make: Callable[[], T]) -> T:
         if self._kept is None or self._kept[0] != inputs:
             self._kept = None  # free the old before making the new
@@ -74,8 +82,10 @@ class Runtime:
         self._observed = Latest[Concept]()
         self._learned = Latest[Concept]()
         self._references = Latest[list[Reference]]()
-        self._texture = Latest[Texture]()
+        self._textures = Latest[list[Texture]]()
         self._faces = Latest[Tensor]()
+        self._sights: LRUCache[object, Sight] = LRUCache(6)
+        self._matches: LRUCache[object, Match] = LRUCache(4)
         self.inversions: LRUCache[object, ContentBranch] = LRUCache(MOST_INVERSION_BYTES, _room)
 
     @cached_property
@@ -94,6 +104,25 @@ class Runtime:
         from vct.backbone.safety import SafetyChecker  # slow to import
 
         return SafetyChecker(self.spec, self.device, self.dtype)
+
+    @cached_property
+    def dino(self) -> Dino:
+        return Dino(self.spec.features_file, self.device)
+
+    def sight(self, pixels: Tensor, opacity: Tensor) -> Sight:
+        key = _digest(pixels), _digest(opacity)
+        if key not in self._sights:
+            self._sights[key] = see(self.dino, pixels, opacity)
+        return self._sights[key]
+
+    def match(self, content: Sight, reference: Picture, settings: Settings) -> Match:
+        planes, colours_only = self._planes(reference, settings), settings.redraw == "never"
+        key = *map(_digest, (content.pixels, content.opacity, *planes)), colours_only, settings.seed
+        if key not in self._matches:
+            theirs = self.sight(*planes)
+            mirror = partial(self.sight, *(x.flip(3) for x in planes))
+            self._matches[key] = match(content, theirs, mirror, colours_only, settings.seed)
+        return self._matches[key]
 
     def observe(self, references: Sequence[Picture], settings: Settings) -> Concept:
         """What references give without learning: no tokens, their palette, and themselves."""
@@ -156,16 +185,26 @@ class Runtime:
         found = self._references.get(inputs, make)
         return [(reference, share) for reference, (_, share) in zip(found, shares, strict=True)]
 
-    def texture(self, blend: Blend, settings: Settings) -> Texture:
-        def read(picture: Picture) -> Texture:
+    def textures(
+        self, blend: Blend, areas: Sequence[Sequence[Tensor]], settings: Settings
+    ) -> list[Texture]:
+        """One for each region, given its area in each of the blend's pictures; else the whole's."""
+
+        def read(k: int, picture: Picture) -> list[Texture]:
             pixels, opacity = (x.to(self.device) for x in self._planes(picture, settings))
-            return texture_of(self.critic(luma(pixels)), opacity)
+            features = self.critic(luma(pixels))
+            weights = [rescaled(area[k].to(pixels), pixels.shape[2:]) for area in areas] or [
+                opacity
+            ]
+            return [texture_of(features, weight) for weight in weights]
+
+        def make() -> list[Texture]:
+            by_region = zip(*map(read, count(), pictures), strict=True)
+            return [mixed(list(zip(textures, shares, strict=True))) for textures in by_region]
 
         pictures, shares = zip(*blend.pictures, strict=True)
-        return self._texture.get(
-            (self._inputs(pictures, settings), shares),
-            lambda: mixed([(read(picture), share) for picture, share in blend.pictures]),
-        )
+        where = [_digest(x) for area in areas for x in area]
+        return self._textures.get((self._inputs(pictures, settings), shares, where), make)
 
     def faces(self, pixels: Tensor) -> Tensor:
         return self._faces.get(_digest(pixels), lambda: find_faces(pixels))

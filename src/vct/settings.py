@@ -33,6 +33,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "reference_attention": 1.0,
         "reuse_passes": 1.0,
     },
+    "photo": {"learn_steps": 0, "match_colors": True, "redraw": "never"},
 }
 
 GENERAL, LEARNING, TRANSLATION = "general", "learning", "translation"
@@ -116,6 +117,15 @@ class Settings:
     match_colors: bool = _setting(
         TRANSLATION, False, "give the content the reference's palette first"
     )
+    match_parts: bool = _setting(
+        TRANSLATION, False, "first give each part of the content what the reference's like part has"
+    )
+    redraw: str = _setting(
+        TRANSLATION,
+        "always",
+        "when to invert and fuse; with art, a photograph whose parts matched is left as it is",
+        choices=("always", "art", "never"),
+    )
     grain: float = _setting(
         TRANSLATION, 0.0, "fresh noise for flat areas, which lets texture grow there", (0, 2)
     )
@@ -159,6 +169,11 @@ class Settings:
     def guidance_scale(self) -> float:
         """The paper's w."""
         return self.guidance * self.strength_scale
+
+    @property
+    def makes_concept(self) -> bool:
+        """One that keeps its reference serves even with its tokens as they start."""
+        return bool(self.learn_steps or self.keep_reference)
 
     @property
     def inverts_directly(self) -> bool:

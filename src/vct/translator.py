@@ -6,10 +6,12 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
+from PIL import Image
 
 from vct import pipeline, research
 from vct.backbone.devices import (
@@ -22,12 +24,19 @@ from vct.backbone.devices import (
 from vct.backbone.sources import find_model
 from vct.backbone.spec import ModelSpec
 from vct.concept import Blend, Concept
-from vct.effects import without_effect
+from vct.effects import notes_on_learning, without_effect
 from vct.errors import VctError, warn
 from vct.files import PathLike
-from vct.imaging.masks import Pictures, read_mask, read_references
+from vct.imaging.masks import (
+    Pictures,
+    Points,
+    checked_points,
+    chosen_area,
+    read_references,
+)
 from vct.imaging.reading import Picture, PictureSource, read_picture
 from vct.paper.control import OwnRule
+from vct.preparing import selection
 from vct.progress import OnProgress
 from vct.recipe import ModelIdentity
 from vct.request import (
@@ -41,7 +50,7 @@ from vct.request import (
 )
 from vct.result import Result
 from vct.runtime import Latest, MemoryMode, Runtime
-from vct.settings import DEFAULT_MODEL, GENERAL, LEARNING, Settings, checked, resolve
+from vct.settings import DEFAULT_MODEL, Settings, checked, resolve
 
 if TYPE_CHECKING:
     from diffusers import DiffusionPipeline
@@ -57,17 +66,22 @@ def load(
     safety_checker: bool = True,
     config: str | Path | None = None,
     lora: PathLike | Sequence[tuple[PathLike, float]] | Mapping[Any, float] | None = None,
+    features: PathLike | None = None,
 ) -> "Translator":
-    """Find "mini", a hub id, a diffusers folder or a single file. Weights are read on first use.
+    """Find "mini", "lite", a hub id, a diffusers folder or a file. Weights are read on first use.
 
     A diffusers pipeline is copied as it stands, and left as it was.
     Without `dtype`, the preset of each call chooses the precision. `config` is a folder or a hub
-    id that describes a single file's networks.
+    id that describes a single file's networks. `features` is a folder that stands in for
+    facebook/dinov2-small.
     """
     standing = {} if dtype is None else {"dtype": checked("dtype", dtype)}
     loras = [(Path(path), weight) for path, weight in weighted(lora, "LoRAs")]
     chosen = choose_device(device)
-    return Translator(find_model(model, config, loras, safety_checker), chosen, standing)
+    spec = replace(find_model(model, config, loras, safety_checker), features=features)
+    if features or spec.defaults["all"].get("match_parts"):
+        _ = spec.features_file  # so that a download comes now, and not amid the work
+    return Translator(spec, chosen, standing)
 
 
 class Translator:
@@ -96,13 +110,17 @@ class Translator:
         reference: Pictures,
         *,
         reference_mask: Pictures | None = None,
+        reference_select: Points | None = None,
+        invert_reference_mask: bool = False,
         progress: OnProgress = None,
         **options: Any,
     ) -> Concept:
         """Learn one concept from one or several references, or fetch it from the cache."""
-        pictures, settings = read_references(reference, reference_mask), self.settings(**options)
-        if settings.learn_steps:
-            warn(*without_effect(settings, options, settings.of(GENERAL, LEARNING), draws=True))
+        settings = self.settings(**options)
+        pictures = self.references(
+            reference, reference_mask, reference_select, invert_reference_mask
+        )
+        warn(*notes_on_learning(settings, options))
         return self.learn_with(pictures, settings, progress)
 
     def translate(
@@ -110,20 +128,31 @@ class Translator:
         content: PictureSource,
         reference: Pictures | None = None,
         *,
-        concept: Concepts | None = None,
-        mask: PictureSource | None = None,
         reference_mask: Pictures | None = None,
-        attention: OwnRule | None = None,
+        reference_select: Points | None = None,
+        invert_reference_mask: bool = False,
         progress: OnProgress = None,
         **options: Any,
     ) -> Result:
-        """Redraw `content` after reference pictures, concepts learned before, or both."""
-        references = read_references(reference, reference_mask)
-        request = self.request(
-            content, references, concept=concept, mask=mask, attention=attention, **options
+        """Redraw `content` after reference pictures, concepts learned before, or both.
+
+        The options are the settings, and the keywords of `request`: `concept`, `mask` and others.
+        """
+        references = self.references(
+            reference, reference_mask, reference_select, invert_reference_mask
         )
+        request = self.request(content, references, **options)
         warn(*request.notes)
         return self.run(request, progress)
+
+    def select(self, picture: PictureSource, points: Points) -> Image.Image:
+        """A mask of the things at these points, each (x, y) in pixels."""
+        read = read_picture(picture)
+        if not (pixels := checked_points(points, read)):
+            raise VctError("give a point to select")
+        with self._lock, own_modes():
+            runtime = self._runtime.kept or self.runtime(self.settings())
+            return selection(runtime, read, pixels)
 
     def reconstruct(
         self, content: PictureSource, *, progress: OnProgress = None, **options: Any
@@ -146,6 +175,13 @@ class Translator:
             check_length(len(part.vectors), settings.prompt, self.spec)
         return self._work(settings, lambda r, used: research.sample(r, blend, used, progress))
 
+    def references(
+        self, reference: Pictures | None, mask: Pictures | None, points: Points | None, invert: bool
+    ) -> list[Picture]:
+        """Read references, each cut to its chosen area, for `request` or `learn_with`."""
+        selected = None if points is None else partial(self.select, points=points)
+        return read_references(reference, mask, selected, invert)
+
     def request(
         self,
         content: PictureSource,
@@ -153,16 +189,19 @@ class Translator:
         *,
         concept: Concepts | None = None,
         mask: PictureSource | None = None,
+        select: Points | None = None,
+        invert_mask: bool = False,
         attention: OwnRule | None = None,
         **options: Any,
     ) -> Request:
         """Read and check all that `translate` would, for `run`."""
         settings, picture = self.settings(**options), read_picture(content)
         references, concepts = read_references(reference), read_concepts(concept)
-        area = None if mask is None else read_mask(mask, picture)
+        selected = None if select is None else self.select(picture, select)
+        area = chosen_area(picture, mask, selected, invert_mask)
         settings = fitted_settings(self.spec, references, concepts, settings, options)
         return Request(
-            self.model, picture, area, references, concepts, settings, tuple(options), attention
+            self.spec, picture, area, references, concepts, settings, tuple(options), attention
         )
 
     def run(self, request: Request, progress: OnProgress = None) -> Result:

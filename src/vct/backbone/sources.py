@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import huggingface_hub as hub
-from huggingface_hub.errors import HfHubHTTPError
 
+from vct.backbone.downloads import PATIENCE_SECONDS, downloading
 from vct.backbone.snapshot import take_snapshot
 from vct.backbone.spec import INDEX, KINDS, OWN_DEFAULTS, ModelSpec, best_weights
-from vct.errors import VctError, cause, explained
+from vct.errors import VctError, explained
 from vct.files import BUNDLED, PathLike, open_tensors
 from vct.settings import DEFAULT_MODEL
 
@@ -34,7 +34,6 @@ RELATIVES = {  # by how the text encoder's tensors are named
     "conditioner.embedders.1.model.": "stabilityai/stable-diffusion-xl-base-1.0",
 }
 
-PATIENCE_SECONDS = 5
 PARTS = (
     "unet",
     "vae",
@@ -76,8 +75,9 @@ def _folder(
     name: PathLike, checkpoint: Path | None, safety_checker: bool, advice: str
 ) -> ModelSpec:
     path = Path(name).expanduser()
-    if isinstance(name, str) and name in (folder.name for folder in BUNDLED.iterdir()):
-        return ModelSpec(name, BUNDLED / name, checkpoint, checks_safety=safety_checker)
+    if name in ("mini", "lite"):  # lite is mini's weights, with defaults of its own
+        own = BUNDLED / str(name) / OWN_DEFAULTS
+        return ModelSpec(str(name), BUNDLED / "mini", checkpoint, own_defaults=own)
     if path.is_dir():
         return ModelSpec(path.resolve().name, path, checkpoint, checks_safety=safety_checker)
     if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
@@ -134,15 +134,8 @@ def fetch(repo: str, checkpoint: Path | None, safety_checker: bool, advice: str)
             for part in spec.networks:
                 spec.weights(part)
             return spec
-    try:
+    with downloading(repo, advice):
         return _download(repo, checkpoint, safety_checker)
-    except VctError:
-        raise
-    except Exception as error:  # the hub's own errors, its HTTP client's, and the disk's
-        reason = cause(error)
-        if isinstance(error, HfHubHTTPError):
-            reason = f"the hub answered {error.response.status_code} {error.response.reason_phrase}"
-        raise VctError(f"cannot download {repo} ({reason}); {advice}") from error
 
 
 def _download(repo: str, checkpoint: Path | None, safety_checker: bool) -> ModelSpec:

@@ -11,8 +11,11 @@ from typing import Any
 import xxhash
 from torch import Tensor
 
+from vct.backbone.downloads import find_features
+from vct.backbone.features import PROBES
 from vct.backbone.weights import read_weights
 from vct.errors import VctError, explained
+from vct.files import PathLike
 from vct.imaging.reading import Picture
 from vct.imaging.tensors import working_size
 from vct.recipe import ModelIdentity
@@ -38,6 +41,8 @@ class ModelSpec:
     changes: tuple[tuple[str, Any], ...] = ()  # to the folder's noise schedule
     loras: tuple[tuple[Path, float], ...] = ()
     checks_safety: bool = False  # if the model has a checker
+    own_defaults: Path | None = None  # in place of the folder's
+    features: PathLike | None = None  # a folder in place of the hub's DINOv2
 
     def has(self, file: str) -> bool:
         return (self.folder / file).is_file()
@@ -90,8 +95,8 @@ class ModelSpec:
         """All that loading may read."""
         parts = [file for part in self.config(INDEX) for file in (self.folder / part).glob("*")]
         single = [self.checkpoint, self.checkpoint.with_suffix(".yaml")] if self.checkpoint else []
-        loras = [path for path, _ in self.loras]
-        return [self.folder / INDEX, self.folder / OWN_DEFAULTS, *parts, *single, *loras]
+        added = [path for path, _ in self.loras] + ([self.features_file] if self.features else [])
+        return [self.folder / INDEX, self.folder / OWN_DEFAULTS, *parts, *single, *added]
 
     def check_kind(self) -> None:
         """Refuse a model that the method cannot run on."""
@@ -177,7 +182,21 @@ class ModelSpec:
         return ModelIdentity(name, family, state.hexdigest())
 
     @cached_property
+    def features_file(self) -> Path:
+        return find_features(self.features)
+
+    @cached_property
+    def features_digest(self) -> str:
+        """Of DINOv2 and the probes that read it."""
+        state = xxhash.xxh3_128()
+        for file in (self.features_file, PROBES):
+            _digest_file(file, state)
+        return state.hexdigest()
+
+    @cached_property
     def _own(self) -> dict[str, Any]:
+        if self.own_defaults:
+            return json.loads(self.own_defaults.read_bytes())
         return self.config(OWN_DEFAULTS) if self.has(OWN_DEFAULTS) else {}
 
 

@@ -83,7 +83,7 @@ def run(
             count, each = _share_out(ray.cluster_resources(), ray.nodes(), model["device"], workers)
             described = {"arguments": job.arguments, "overwrite": job.overwrite}
             learned = None
-            if job.shared.learns:
+            if job.shared.trains:
                 learned = ray.get(ray.remote(**each)(_learn).remote(model, described, folder))
                 if isinstance(learned, str):
                     raise VctError(learned)

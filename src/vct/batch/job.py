@@ -37,14 +37,14 @@ class Job:
 
     def __post_init__(self) -> None:
         """Raise any fault that every picture would share."""
-        self.shared = self.translator.request(
-            Image.new("L", (1, 1)), **self.arguments | {"mask": None}
-        )
+        of_content = "mask", "select", "invert_mask"
+        shared = {name: value for name, value in self.arguments.items() if name not in of_content}
+        self.shared = self.translator.request(Image.new("L", (1, 1)), **shared)
 
     def learn(self, progress: OnProgress) -> "Concept | None":
         """The references' concept, if the job needs one."""
         shared = self.shared
-        if not shared.learns:
+        if not shared.trains:
             return None
         return self.translator.learn_with(shared.references, shared.settings, progress)
 

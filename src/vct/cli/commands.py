@@ -21,9 +21,8 @@ from vct.errors import VctError, explained, needs_extra, warn
 from vct.files import write_atomically
 from vct.imaging.masks import pair_files, read_references
 from vct.imaging.reading import pictures_in, read_picture
-from vct.imaging.writing import format_of, save_image
+from vct.imaging.writing import encoded, format_of, save_image
 from vct.result import recipe_of_picture
-from vct.settings import DECLARED
 from vct.studio import is_loopback
 
 if TYPE_CHECKING:
@@ -42,26 +41,35 @@ def translate(args: argparse.Namespace) -> int:
         args.mask,
         args.settings_from,
     ]
-    outputs.check_outputs(pairs.values(), [*pairs, *files])
+    written = [*pairs.values(), *filter(None, [args.save_mask])]
+    outputs.check_outputs(written, [*pairs, *files])
+    if args.save_mask and (len(pairs) > 1 or len(set(map(os.path.realpath, written))) == 1):
+        raise VctError("--save-mask is for one picture, and needs a file of its own")
     earlier = args.settings_from and vct.read_recipe(args.settings_from)
     arguments = {
-        "reference": read_references(references, masks),
+        "reference": read_references(references),
         "concept": [(vct.Concept.load(path), weight) for path, weight in args.concept],
         "mask": args.mask and read_picture(args.mask),
+        "select": args.select,
+        "invert_mask": args.invert_mask,
         "settings_from": earlier and vct.Settings.from_record(earlier.settings),
         **args.options,
     }
-    if earlier and args.model is None and earlier.model.name == "mini":
-        args.model = "mini"
+    if earlier and args.model is None and earlier.model.name in ("mini", "lite"):
+        args.model = earlier.model.name
     translator = console.load_translator(args)
-    outputs.check_outputs(pairs.values(), translator.spec.files)
+    outputs.check_outputs(written, translator.spec.files)
     if earlier and earlier.model.family != translator.model.family:
         raise VctError(
             f"{args.settings_from} was made with {earlier.model.name}, whose settings do not suit "
             f"{translator.model.name}; name it with --model"
         )
+    area = masks, args.reference_select, args.invert_reference_mask
+    arguments["reference"] = translator.references(arguments["reference"], *area)
     job, counts, lines = Job(translator, arguments, args.overwrite), Counter[str](), sys.stdout
     warn(*job.shared.notes)
+    if args.save_mask and (mask := translator.request(next(iter(pairs)), **arguments).mask):
+        _write({args.save_mask: encoded(mask, args.save_mask)}, args.overwrite)
 
     with console.new_bar("pictures", len(pairs), disable=len(pairs) == 1) as bar:
 
@@ -90,22 +98,35 @@ def translate(args: argparse.Namespace) -> int:
     return 1 if counts[Status.FAILED] else 0
 
 
+def _write(files: dict[Path, bytes], overwrite: bool) -> None:
+    """Each is checked before any is written."""
+    with explained(f"cannot read {next(iter(files)).parent}", OSError):
+        left = {p: outputs.standing(p, files[p], Path.read_bytes, overwrite) for p in files}
+    for path, status in left.items():
+        if not status:
+            write_atomically(path, files[path], overwrite)
+        console.say((status or Status.WRITTEN).message(path))
+
+
 def learn(args: argparse.Namespace) -> int:
     output, (pictures, masks) = Path(args.output), pair_files(args.reference, args.reference_mask)
     outputs.check_outputs([output], pictures + masks)
     if output.suffix.lower() != ".safetensors":
         raise VctError(f"cannot write {output}: a concept's name ends in .safetensors")
-    references = read_references(pictures, masks)
+    references = read_references(pictures)
 
     translator = console.load_translator(args)
     outputs.check_outputs([output], translator.spec.files)
     from vct.concept import recipe_of_concept
-    from vct.effects import without_effect
+    from vct.effects import notes_on_learning
     from vct.request import concept_recipe
 
     settings = translator.settings(**args.options)
+    references = translator.references(
+        references, masks, args.reference_select, args.invert_reference_mask
+    )
     recipe = concept_recipe(translator.spec, references, settings)
-    warn(*without_effect(settings, args.options, DECLARED, draws=True))
+    warn(*notes_on_learning(settings, args.options))
     if status := outputs.standing(output, recipe, recipe_of_concept, args.overwrite):
         console.say(status.message(output))
         return 0
@@ -225,12 +246,7 @@ def export(args: argparse.Namespace) -> int:
     contents = exported(concept, args.concept.stem)
     files = {Path(args.output) / name: data for name, data in contents.items()}
     outputs.check_outputs(files, [args.concept])
-    with explained(f"cannot read {args.output}", OSError):
-        left = {p: outputs.standing(p, files[p], Path.read_bytes, args.overwrite) for p in files}
-    for path, status in left.items():
-        if not status:
-            write_atomically(path, files[path], args.overwrite)
-        console.say((status or Status.WRITTEN).message(path))
+    _write(files, args.overwrite)
     return 0
 
 

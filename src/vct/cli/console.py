@@ -50,6 +50,7 @@ def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
         "safety_checker": args.safety_checker,
         "config": args.model_config,
         "lora": args.lora,
+        "features": args.features,
     }
 
 

@@ -13,11 +13,12 @@ EVERYDAY = {  # beside a command's own arguments, each with what there is room t
     "concept": "or a concept that vct learn saved",
     "vary": "a setting and its values; once or twice",
     "output": "where to write",
-    "model": "mini (bundled), or a Stable Diffusion (default: 1.5)",
-    "preset": "fast (default), instant or paper",
+    "model": "lite or mini for any CPU (default: Stable Diffusion)",
+    "preset": "fast (default), photo, instant or paper",
     "strength": "how much changes, from 0 to 1 (default: 0.7)",
     "keep_colors": "take the texture without the palette",
     "mask": "only its white area changes",
+    "select": "only the thing at that pixel changes",
     "prompt": "words to follow, on Stable Diffusion",
     "seed": "another seed gives another picture",
     "size": "work on N by N pixels' worth (default: the model's)",
@@ -66,17 +67,24 @@ def defaults_of(name: str) -> str:
     texts = {}
     for model, by_preset in _defaults().items():
         usual, *_ = values = [_shown(getattr(settings, name)) for settings in by_preset]
-        others = (f"{p} {v}" for p, v in zip(PRESETS, values, strict=True) if v != usual)
+        others = (
+            f"{p} {v}"
+            for p, v in zip(PRESETS, values, strict=True)
+            if v != usual and (p != "photo" or name in PRESETS[p])
+        )
         texts[model] = usual if name == "preset" else ", ".join([usual, *others])
     if len(set(texts.values())) == 1:
         return f"default: {texts['mini']}"
+    if texts["mini"] == texts["lite"]:
+        texts["mini and lite"], _ = texts.pop("mini"), texts.pop("lite")
     return "; ".join(f"{model}: {text}" for model, text in texts.items())
 
 
 @cache
 def _defaults() -> dict[str, list[Settings]]:
-    mini = json.loads((BUNDLED / "mini/vct.json").read_bytes())["defaults"]
-    models = {"Stable Diffusion": {"all": {}}, "mini": mini}
+    bundled = {n: json.loads((BUNDLED / n / "vct.json").read_bytes()) for n in ("mini", "lite")}
+    models: dict[str, Any] = {"Stable Diffusion": {"all": {}}}
+    models |= {name: own["defaults"] for name, own in bundled.items()}
     return {name: [resolve(own, {"preset": p}) for p in PRESETS] for name, own in models.items()}
 
 

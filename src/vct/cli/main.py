@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vct.cli.help import Parser, Style
-from vct.cli.options import add_model, add_output, add_settings, varied, weighted
+from vct.cli.options import add_model, add_output, add_settings, point, varied, weighted
 from vct.errors import VctError
 from vct.evaluation import KINDS
 from vct.settings import DECLARED, GENERAL, LEARNING, TRANSLATION
@@ -48,6 +48,12 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         and not (args.ray and args.workers > 0)
     ):
         commands.choices["translate"].error("--workers goes with --ray, and is 1 or more")
+    if (
+        args.command == "translate"
+        and not (args.mask or args.select)
+        and (args.invert_mask or args.save_mask)
+    ):
+        commands.choices["translate"].error("--invert-mask and --save-mask need --mask or --select")
     args.options = {name: value for name, value in vars(args).items() if name in DECLARED}
     return args
 
@@ -59,6 +65,15 @@ def _translate(parser: Parser) -> None:
     add("--concept", **REPEATED, type=weighted, metavar="FILE[:WEIGHT]", help="repeat it to blend")
     add("--style", action=Style, nargs="?", help=argparse.SUPPRESS)
     add("--mask", type=Path, metavar="PICTURE", help="only its white area changes")
+    add(
+        "--select",
+        action="append",
+        type=point,
+        metavar="X,Y",
+        help="only the thing there changes; repeatable",
+    )
+    add("--invert-mask", action="store_true", help="change all but the mask or the selection")
+    add("--save-mask", type=Path, metavar="PICTURE", help="write the mask that is used")
     _reference_mask(parser)
     add("--settings-from", type=Path, metavar="RESULT", help="start from a result's settings")
     add_output(parser, "FILE_OR_FOLDER")
@@ -79,6 +94,11 @@ def _learn(parser: Parser) -> None:
 def _reference_mask(parser: Parser) -> None:
     text = "learn from its white area only; one for each reference, or a folder that pairs by name"
     parser.add_argument("--reference-mask", **REPEATED, type=Path, metavar="PICTURE", help=text)
+
+    text = "learn from the thing at this pixel only; repeatable"
+    parser.add_argument("--reference-select", action="append", type=point, metavar="X,Y", help=text)
+    text = "learn from all but the reference's mask or selection"
+    parser.add_argument("--invert-reference-mask", action="store_true", help=text)
 
 
 def _sweep(parser: Parser) -> None:

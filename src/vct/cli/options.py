@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,9 +27,10 @@ def add_model(parser: argparse.ArgumentParser, checks_safety: bool) -> None:
     add(
         "--model",
         metavar="MODEL",
-        help=f"mini, a hub id, a folder or a .safetensors file (default: {DEFAULT_MODEL})",
+        help=f"mini, lite, a hub id, a folder or a .safetensors file (default: {DEFAULT_MODEL})",
     )
     add("--model-config", metavar="MODEL", help="a folder or hub id that describes a single file")
+    add("--features", metavar="FOLDER", help="facebook/dinov2-small, for matching parts offline")
     add("--lora", action="append", type=weighted, metavar="FILE[:WEIGHT]", help="add your own LoRA")
     add("--device", default="auto", help="cuda, cuda:N, mps or cpu (default: the best)")
     parser.set_defaults(safety_checker=checks_safety)
@@ -86,3 +88,12 @@ def weighted(text: str) -> tuple[Path, float]:
         if file and not os.access(text, os.F_OK):
             return Path(file), float(weight)
     return Path(text), 1.0
+
+
+def point(text: str) -> tuple[int, int]:
+    """X,Y"""
+    if not (found := re.fullmatch(r"\(?\s*(\d{1,9})\s*,\s*(\d{1,9})\s*\)?", text.strip())):
+        raise argparse.ArgumentTypeError(
+            f"write whole pixels from the top left, like 320,240, not {text!r}"
+        )
+    return int(found[1]), int(found[2])

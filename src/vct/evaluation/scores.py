@@ -15,13 +15,13 @@ from torch.nn import functional as F
 from transformers import AutoModelForImageClassification, Dinov2Model
 
 from vct.backbone.devices import choose_device, own_modes
+from vct.backbone.features import IMAGENET_MEAN, IMAGENET_STD
 from vct.errors import explained
 from vct.imaging.reading import Picture, PictureSource, read_picture
 from vct.imaging.tensors import luma, to_pixels, working_size
 
 STRUCTURE_MODEL, TEXTURE_MODEL = "facebook/dinov2-small", "microsoft/resnet-50"
 SIDE = 512  # pictures are compared at this size, whatever their own
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 @dataclass(frozen=True)

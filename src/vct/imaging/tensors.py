@@ -1,6 +1,7 @@
 """Pictures as tensors, [batch, channels, height, width]: to and from, and filters on them."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -11,9 +12,12 @@ from torch.nn import functional as F
 from vct.imaging.reading import Picture
 
 SHORTEST_SIDE = 32
+TO_XYZ = torch.tensor(  # from linear sRGB, relative to D65's white
+    [[0.43395, 0.37621, 0.18984], [0.21267, 0.71516, 0.07217], [0.01776, 0.10948, 0.87276]]
+)
 
 
-def working_size(size: tuple[int, int], side: int, multiple: int) -> tuple[int, int]:
+def working_size(size: Sequence[int], side: int, multiple: int) -> tuple[int, int]:
     """The same shape with about side² pixels; only very thin pictures are stretched."""
     widest = (side / SHORTEST_SIDE) ** 2
     root = math.sqrt(min(max(size[0] / size[1], 1 / widest), widest))
@@ -42,6 +46,11 @@ def to_pixels(picture: Picture, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
 def to_plane(grey: Image.Image, size: tuple[int, int]) -> Tensor:
     """[1, 1, height, width] in [0, 1]."""
     return torch.from_numpy(np.array(grey.resize(size, Image.Resampling.BOX)))[None, None] / 255
+
+
+def to_mask(plane: Tensor, size: tuple[int, int]) -> Image.Image:
+    levels = (255 * plane[0, 0]).round().clamp(0, 255).byte()
+    return Image.fromarray(levels.numpy()).resize(size, Image.Resampling.BILINEAR)
 
 
 def to_image(pixels: Tensor) -> Image.Image:
@@ -79,3 +88,43 @@ def energy(x: Tensor, sigma: float) -> Tensor:
 
 def luma(pixels: Tensor) -> Tensor:
     return torch.einsum("c,bchw->bhw", pixels.new_tensor([0.299, 0.587, 0.114]), pixels)[:, None]
+
+
+def to_lab(pixels: Tensor) -> Tensor:
+    """CIELAB, from sRGB in [−1, 1]."""
+    rgb = (pixels.clamp(-1, 1) + 1) / 2
+    linear = torch.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92)
+    xyz = _mixed(TO_XYZ, linear)
+    x, y, z = torch.where(xyz > 0.008856, xyz ** (1 / 3), 7.787 * xyz + 16 / 116).unbind(1)
+    return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], 1)
+
+
+def from_lab(lab: Tensor) -> Tensor:
+    y = (lab[:, 0] + 16) / 116
+    roots = torch.stack([y + lab[:, 1] / 500, y, y - lab[:, 2] / 200], 1)
+    xyz = torch.where(roots > 0.206893, roots**3, (roots - 16 / 116) / 7.787)
+    linear = _mixed(TO_XYZ.inverse(), xyz).clamp(0, 1)
+    return (
+        2 * torch.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear) - 1
+    )
+
+
+def _mixed(matrix: Tensor, planes: Tensor) -> Tensor:
+    return (matrix @ planes.flatten(2)).view_as(planes)
+
+
+def sample(
+    planes: Tensor,
+    points: Tensor,
+    extent: Sequence[int],
+    mode: str = "bilinear",
+    padding: str = "border",
+) -> Tensor:
+    """[channels, *points.shape]: planes that span `extent`, read at these points, x + iy."""
+    grid = torch.view_as_real(points) * (2 / torch.tensor(extent[::-1])) - 1
+    read = F.grid_sample(planes, grid.view(1, len(points), -1, 2), mode, padding, False)
+    return read.view(-1, *points.shape)
+
+
+def rescaled(planes: Tensor, shape: Sequence[int]) -> Tensor:
+    return F.interpolate(planes, tuple(shape), mode="bilinear", antialias=True)

@@ -27,6 +27,10 @@ def format_of(path: Path, size: tuple[int, int] = (1, 1)) -> str:
 def save_image(
     image: Image.Image, path: Path, texts: dict[str, str] | None = None, overwrite: bool = True
 ) -> None:
+    write_atomically(path, encoded(image, path, texts), overwrite)
+
+
+def encoded(image: Image.Image, path: Path, texts: dict[str, str] | None = None) -> bytes:
     kind = format_of(path, image.size)
     if image.mode == "RGBA" and kind in WITHOUT_ALPHA:
         message = f"{path} is laid on white, since {kind} cannot hold the picture's alpha"
@@ -37,18 +41,17 @@ def save_image(
         options["quality"] = 95
     elif kind == "PNG":
         options["compress_level"] = 1  # brushwork hardly compresses, and trying takes long
-    encoded = io.BytesIO()
+    data = io.BytesIO()
     with explained(f"cannot write {path}", Exception):  # Pillow's encoders raise many kinds
-        image.save(encoded, kind, **options)
-    write_atomically(path, encoded.getvalue(), overwrite)
+        image.save(data, kind, **options)
+    return data.getvalue()
 
 
 def for_notebook(image: Image.Image) -> bytes:
     """A PNG no larger than a screen, since the notebook's file keeps it."""
-    small, encoded = image.copy(), io.BytesIO()
+    small = image.copy()
     small.thumbnail((2048, 2048))
-    small.save(encoded, "PNG", compress_level=1)
-    return encoded.getvalue()
+    return encoded(small, Path("shown.png"))
 
 
 def _metadata(kind: str, texts: dict[str, str]) -> dict[str, Any]:

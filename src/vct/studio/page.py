@@ -113,7 +113,7 @@ class Widgets:
 def _heading(translator: Translator) -> str:
     able = (
         "can change style, season, species and material"
-        if translator.spec.knows_words
+        if translator.spec.knows_words or translator.settings().match_parts
         else "brings a reference's palette and brushwork; it knows no objects and no words"
     )
     return f"<h1>vct studio</h1><p>The model <b>{escape(translator.model.name)}</b> {able}.</p>"

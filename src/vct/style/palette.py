@@ -34,7 +34,7 @@ def blend_palettes(palettes: Sequence[tuple[Tensor, float]]) -> Tensor:
 def match_colours(pixels: Tensor, opacity: Tensor, palette: Tensor) -> Tensor:
     """Match the colours' mean and covariance, then bend them the rest of the way, smoothly."""
     own, target = find_palette(pixels, opacity) / 127.5 - 1, palette / 127.5 - 1
-    centre, stretch = own.mean(0), _linear_transport(own, target)
+    centre, stretch = own.mean(0), linear_transport(own, target)
     colours, own = ((x - centre) @ stretch + target.mean(0) for x in (pixels[0].flatten(1).T, own))
     shifts = _transport(own, target) - _transport(own, own)  # the second undoes the first's blur
     bent = [
@@ -44,7 +44,7 @@ def match_colours(pixels: Tensor, opacity: Tensor, palette: Tensor) -> Tensor:
     return torch.cat(bent).T.reshape(pixels.shape).clamp(-1, 1)
 
 
-def _linear_transport(source: Tensor, target: Tensor) -> Tensor:
+def linear_transport(source: Tensor, target: Tensor) -> Tensor:
     """The matrix that gives `source` the covariance of `target` with the least movement."""
     s, t = (x.T.cov(correction=0) + 1e-3 * torch.eye(3) for x in (source, target))
     root, inverse = _power(s, 0.5), _power(s, -0.5)

@@ -5,6 +5,7 @@ A small denoiser blurs strokes into noise, even when it has found the right ones
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -16,33 +17,44 @@ from vct.style.reference import Reference, ReferenceAttention, grid, visible
 DETAIL = 3.0  # latent positions: what is finer than this comes from the reference
 VARIETY = 0.9  # how far a patch that nothing looks at is made up for it
 COHERENCE = 2.0  # the reward, in logits, for continuing a neighbour's patch
+REGION = 30.0  # and for a patch from the like region
 SCORES_AT_ONCE = 2**24
 
 
 class Brush:
-    """Replaces a share of a latent's detail with that of the references, by their weights."""
+    """Replaces a share of a latent's detail with that of the references, by their weights.
 
-    def __init__(self, attention: ReferenceAttention, share: float) -> None:
+    Each of the `regions` draws on its area in each reference, in `their_regions`.
+    """
+
+    def __init__(
+        self,
+        attention: ReferenceAttention,
+        regions: Sequence[Tensor] = (),
+        their_regions: Sequence[Sequence[Tensor]] = (),
+    ) -> None:
         norm = math.hypot(*(w for _, w in attention.references))  # a mean would lose contrast
-        self.sources = [(Patches(reference), w / norm) for reference, w in attention.references]
-        self.attention, self.share = attention, share
+        self.attention, self.sources = attention, []
+        for k, (reference, weight) in enumerate(attention.references):
+            pairs = [(ours, theirs[k]) for ours, theirs in zip(regions, their_regions, strict=True)]
+            self.sources.append((Patches(reference, pairs), weight / norm))
 
-    def paint(self, i: int, x: Tensor) -> Tensor | None:
+    def paint(self, share: float, i: int, x: Tensor) -> Tensor | None:
         queries, self.attention.queries = self.attention.queries, {}
         if queries.keys() != self.attention.layers:  # this step did not attend to the references
             return None
         details = (weight * patches.detail(i, queries, x) for patches, weight in self.sources)
-        return x.lerp(sum(details, blur(x, DETAIL)), self.share)
+        return x.lerp(sum(details, blur(x, DETAIL)), share)
 
 
 class Patches:
     """One reference's patches in one run. Each step's choice builds on the one before."""
 
-    def __init__(self, reference: Reference) -> None:
+    def __init__(self, reference: Reference, regions: Sequence[tuple[Tensor, Tensor]] = ()) -> None:
         memory = reference.memories[0]
         most = max(call.positions for call in memory.values())
         self.layers = [name for name, call in memory.items() if call.positions == most]
-        self.reference = reference
+        self.reference, self.regions = reference, regions
         self.picks: Tensor | None = None  # for each position, its place in the reference's grid
 
     def detail(self, i: int, queries: dict[str, Tensor], like: Tensor) -> Tensor:
@@ -52,13 +64,14 @@ class Patches:
         shape, stride = grid(like, len(q))
         source = self.reference.latent - blur(self.reference.latent, DETAIL)
         theirs = -(-source.size(2) // stride), -(-source.size(3) // stride)
-        self.picks = self._pick(q, k, shape, theirs).view(shape)
+        seen = visible(self.reference.opacity, theirs)
+        for ours, area in self.regions:  # a further channel for each, which rewards staying in it
+            q = torch.cat([q, REGION * F.adaptive_avg_pool2d(ours, shape).view(-1, 1).to(q)], 1)
+            k = torch.cat([k, F.adaptive_avg_pool2d(area, theirs).view(-1, 1).to(k)[seen]], 1)
+        self.picks = self._pick(q, k, seen, theirs).view(shape)
         return _paste(source, self.picks, stride)[..., : like.size(2), : like.size(3)]
 
-    def _pick(
-        self, q: Tensor, k: Tensor, shape: tuple[int, int], theirs: tuple[int, int]
-    ) -> Tensor:
-        seen = visible(self.reference.opacity, theirs)
+    def _pick(self, q: Tensor, k: Tensor, seen: Tensor, theirs: tuple[int, int]) -> Tensor:
         key_at = seen.new_full([theirs[0] * theirs[1]], -1)
         key_at[seen] = torch.arange(len(seen), device=seen.device)
         picks = seen.new_empty(len(q))

@@ -32,21 +32,29 @@ def polish(
     canvas: Tensor,
     content: Tensor,
     free: Tensor,
-    wanted: Texture,
+    wanted: Sequence[tuple[Tensor, Texture]],
     tiles: Sequence[Tile],
     settings: Settings,
     progress: OnProgress,
 ) -> None:
-    """Work on `canvas` in place. Only the whole is to have the texture, so each tile is given
-    the whole's gap to close, not its own: a tile of sky stays sky."""
+    """Work on `canvas` in place, until each area that is `wanted` has its texture.
+
+    Only the whole of an area is to have it, so each tile is given the whole's gap to close, not its
+    own: a tile of sky stays sky.
+    """
     free, tiles = free.to(critic.device), [tile for tile in tiles if tile.of(free).any()]
-    own = [texture_of(critic(luma(tile.of(canvas))), tile.of(free)) for tile in tiles]
-    areas = torch.stack([tile.of(free).sum() for tile in tiles])
-    whole = mixed(list(zip(own, (areas / areas.sum()).tolist(), strict=True)))
-    texture_loss, reach = TextureLoss(wanted), min(2 * settings.strength_scale, 1)
+    areas = [free * area.to(free) + 1e-9 * (len(wanted) > 1) for area, _ in wanted]
+    seen = (critic(luma(tile.of(canvas))) for tile in tiles)
+    own = [[texture_of(x, t.of(area)) for area in areas] for t, x in zip(tiles, seen, strict=True)]
+    sizes = torch.tensor([[tile.of(area).sum() for area in areas] for tile in tiles])
+    wholes = [
+        mixed(list(zip(textures, (size / size.sum()).tolist(), strict=True)))
+        for textures, size in zip(zip(*own, strict=True), sizes.T, strict=True)
+    ]
+    losses, reach = [TextureLoss(t) for _, t in wanted], min(2 * settings.strength_scale, 1)
     steps = iter(Stage("polishing", settings.polish * len(tiles), progress))
 
-    def work_on(tile: Tile, target: Texture) -> None:
+    def work_on(tile: Tile, targets: list[Texture], shares: Tensor) -> None:
         start, shapes = tile.of(canvas).clone(), _shapes(critic(luma(tile.of(content))))
         grey, fade = luma(start).to(free), tile.fade_in(0.1, 0.6).to(free)
         fade = F.pad(fade[..., RIM:-RIM, RIM:-RIM], [RIM] * 4)
@@ -54,18 +62,25 @@ def polish(
         def loss(change: Tensor) -> Tensor:
             next(steps)
             features = critic(grey + change)
-            drift = sum(map(F.mse_loss, _shapes(features), shapes))
-            return (
-                texture_loss(texture_of(features, tile.of(free)), target)
-                + HOLD / settings.strength_scale * drift
-            )
+            drift = torch.stack(list(map(F.mse_loss, _shapes(features), shapes))).sum()
+            total = HOLD / settings.strength_scale * drift
+            for area, gap, target, share in zip(
+                areas, losses, targets, shares.tolist(), strict=True
+            ):
+                if share > 0.005:
+                    total = total + share * gap(texture_of(features, tile.of(area)), target)
+            return total
 
         kept = tile.fade_out(canvas, 4 * RIM)
         for change in descend(loss, fade, settings.polish):
             tile.of(canvas).copy_(start + kept * change.to(start))
 
-    for tile, texture in zip(tiles, own, strict=True):
-        work_on(tile, mixed([(texture, 1), (wanted, reach), (whole, -reach)]))
+    for tile, textures, size in zip(tiles, own, sizes, strict=True):
+        aims = zip(textures, wanted, wholes, strict=True)
+        targets = [
+            mixed([(ours, 1), (aim, reach), (whole, -reach)]) for ours, (_, aim), whole in aims
+        ]
+        work_on(tile, targets, size / size.sum())
     next(steps, None)  # reports the end
 
 

@@ -76,10 +76,11 @@ def _detector() -> Any:
 
 
 def restore_colours(
-    result: Tensor, original: Tensor, prepared: Tensor, settings: Settings
+    result: Tensor, original: Tensor, prepared: Tensor, coloured: Tensor, settings: Settings
 ) -> Tensor:
-    """Take a matched palette back out: late, so that one inversion serves every strength."""
+    """Take what was prepared back out: late, so that one inversion serves every strength."""
+    fade = max(1 - settings.strength_scale, 0)
     if not settings.keep_colors:
-        return result + max(1 - settings.strength_scale, 0) * (original - prepared)
-    strokes = luma(result + (original - prepared) - original)
+        return result + fade * (original - prepared)
+    strokes = luma(result - coloured - fade * (prepared - coloured))
     return original + strokes - blur(strokes, 8)  # under them, the content's hues and broad tones

@@ -1,0 +1,109 @@
+"""The content made ready to be redrawn: in the references' palette, or part by part like them."""
+
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import islice
+from operator import itemgetter
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from vct.concept import Blend
+from vct.imaging.reading import Picture
+from vct.imaging.tensors import rescaled, to_pixels, working_size
+from vct.parts.matching import Match
+from vct.parts.seeing import Sight
+from vct.parts.selecting import select
+from vct.runtime import Runtime
+from vct.settings import Settings
+from vct.style.grading import Grade
+from vct.style.palette import blend_palettes, match_colours
+
+MATCHED_SIDE = 512  # parts are matched at this size at most
+
+
+@dataclass(frozen=True)
+class Start:
+    """At the working size."""
+
+    pixels: Tensor
+    coloured: Tensor  # the same, without any subject that was redrawn
+    subject: Tensor | None = None  # its matte, if nothing else changed
+    is_photograph: bool = False  # that needs no brushwork
+    regions: list[Tensor] = field(default_factory=list)  # each is to have its like's brushwork
+    their_regions: list[list[Tensor]] = field(default_factory=list)  # each one's, in each picture
+    sitter: Sight | None = None  # of a portrait
+
+    def within(self, free: Tensor, original: Tensor) -> "Start":
+        """For redrawing, which may change all that is free, and has to see the rest as it is."""
+        pixels, coloured = (original.lerp(x, free) for x in (self.pixels, self.coloured))
+        return replace(self, pixels=pixels, coloured=coloured, subject=None)
+
+
+def prepare(
+    runtime: Runtime, original: Tensor, counted: Tensor, blend: Blend, settings: Settings
+) -> Start:
+    """`counted` is what is visible and may change."""
+
+    @cache
+    def in_palette() -> Tensor:
+        if not settings.match_colors:
+            return original
+        return match_colours(original, counted + 1e-6, blend_palettes(blend.palettes))
+
+    def coloured_by(match: Match) -> Tensor:
+        if match.grade is None:
+            return in_palette() if match.subject is None else original
+        graded = (original + match.grade.change(original)).clamp(-1, 1)
+        return graded if match.trust == 1 else in_palette().lerp(graded, match.trust)
+
+    if not (settings.match_parts and counted.any()):
+        return Start(in_palette(), in_palette())
+    size = working_size(original.shape[:1:-1], min(settings.size, MATCHED_SIDE), 4)
+    sight = runtime.sight(*(rescaled(x, size[::-1]) for x in (original, counted)))
+    matches = [(runtime.match(sight, p, settings), share) for p, share in blend.pictures]
+    coloured = _mean([(coloured_by(match), share) for match, share in matches])
+    start = Start(coloured, coloured, is_photograph=all(m.is_photograph for m, _ in matches))
+
+    if subjects := _subjects(matches, blend):
+        colours, matte = rescaled(_mean(subjects), original.shape[2:]).split([3, 1], 1)
+        is_all = all(match.subject is not None for match, _ in matches)
+        pixels = coloured.lerp(colours.clamp(-1, 1), matte)
+        return replace(start, pixels=pixels, subject=matte if is_all else None)
+    if all(match.regions for match, _ in matches):
+        ours = [rescaled(region.ours, original.shape[2:]) for region in matches[0][0].regions]
+        theirs = [[_eked_out(match, k) for match, _ in matches] for k in range(len(ours))]
+        return replace(start, regions=ours, their_regions=theirs, sitter=sight)
+    return start
+
+
+def _mean(weighted: list[tuple[Tensor, float]]) -> Tensor:
+    total = sum(weight for _, weight in weighted)
+    return torch.stack([x * (weight / total) for x, weight in weighted]).sum(0)
+
+
+def _eked_out(match: Match, region: int) -> Tensor:
+    """A small area has too few strokes, and would repeat them, so the rest lends it some."""
+    rest = torch.stack([area for _, area in match.regions]).sum(0)
+    return match.regions[region].theirs + 0.012 * rest / rest.mean()
+
+
+def _subjects(matches: list[tuple[Match, float]], blend: Blend) -> list[tuple[Tensor, float]]:
+    """Of each concept's pictures the best serves alone, since a mean of two coats is neither."""
+    found, rest = [], iter(matches)
+    for concept, weight in blend.concepts:
+        own = islice(rest, len(concept.references))
+        if drawn := [(match.trust, match.subject) for match, _ in own if match.subject is not None]:
+            found.append((max(drawn, key=itemgetter(0))[1], weight))
+    return found
+
+
+def selection(runtime: Runtime, picture: Picture, points: list[tuple[int, int]]) -> Image.Image:
+    """The things at these points, as a mask whose edge is fitted again at the picture's size."""
+    (width, height), size = picture.rgb.size, working_size(picture.rgb.size, MATCHED_SIDE, 4)
+    sight = runtime.sight(*to_pixels(picture, size))
+    mattes = [select(sight, x * size[0] // width, y * size[1] // height) for x, y in points]
+    matte = 2 * torch.stack(mattes).amax(0).expand_as(sight.pixels) - 1
+    grey = Grade.giving(sight.pixels, matte).apply(picture.rgb).getchannel(0)
+    return grey.point([min(max(2 * level - 128, 0), 255) for level in range(256)])
