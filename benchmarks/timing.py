@@ -55,3 +55,5 @@ def quietly() -> None:
     """Keep the libraries' notices out of the tables, in child processes too."""
     os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "DIFFUSERS_VERBOSITY": "error"}
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    if transformers := sys.modules.get("transformers"):  # which has read those already
+        transformers.logging.disable_progress_bar()

@@ -5,6 +5,7 @@ Each is a linear map, fitted on the training split of PICTURES with the labels i
 
 import argparse
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -45,24 +46,20 @@ def whole_picture(ones: list[Tokens], zeros: list[Tokens]) -> Tensor:
     return ridge(means, torch.arange(len(means)) < len(ones), 0.1)
 
 
-def person(seen: dict[str, Tokens]) -> Tensor:
-    """Logistic regression on the boxes, in which each class counts alike."""
-    found = [
-        (seen[n].last[::2, ::2].flatten(0, 1), "other")
-        for n in LABELS["without people"]
-        if n in seen
-    ]
-    for name in sorted(LABELS["boxes"].keys() & seen.keys()):
+def by_boxes(seen: dict[str, Tokens], classes: Sequence[str], boxed: str, without: str) -> Tensor:
+    """Logistic regression on the boxes, in which a rare class counts for more."""
+    found = [(seen[n].last[::2, ::2].flatten(0, 1), "other") for n in LABELS[without] if n in seen]
+    for name in sorted(LABELS[boxed].keys() & seen.keys()):
         tokens = seen[name].last
         y, x = (100 * (torch.arange(side) + 0.5) / side for side in tokens.shape[:2])
-        for kind, boxes in LABELS["boxes"][name].items():
+        for kind, boxes in LABELS[boxed][name].items():
             for left, top, right, bottom in boxes:
                 inside = tokens[(top < y) & (y < bottom)][:, (left < x) & (x < right)]
                 found.append((inside.flatten(0, 1), kind))
     x = F.pad(torch.cat([tokens for tokens, _ in found]), (0, 1), value=1)
-    kinds = torch.cat([torch.full([len(tokens)], PERSON.index(kind)) for tokens, kind in found])
-    shares = kinds.bincount(minlength=len(PERSON)).clamp(min=1) ** -0.7
-    weights = torch.zeros(x.size(1), len(PERSON), requires_grad=True)
+    kinds = torch.cat([torch.full([len(tokens)], classes.index(kind)) for tokens, kind in found])
+    shares = kinds.bincount(minlength=len(classes)).clamp(min=1) ** -0.7
+    weights = torch.zeros(x.size(1), len(classes), requires_grad=True)
     lbfgs = torch.optim.LBFGS([weights], max_iter=200, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
@@ -100,7 +97,8 @@ def fit(pictures: Path, dino: Dino) -> dict[str, Tensor]:
         "subject": ridge(tokens, F.pad(is_subject, (0, len(tokens) - len(is_subject))), 20),
         "artwork": whole_picture(list(paintings.values()), list(photos.values())),
         "scene": whole_picture(scenes, things),
-        "person": person(seen),
+        "person": by_boxes(seen, PERSON, "person boxes", "without people"),
+        "sky": by_boxes(seen, ("other", "sky"), "sky boxes", "without sky"),
         "positions": positions(dino),
     }
 

@@ -18,6 +18,7 @@ from vct.style.palette import linear_transport
 
 SIDE = 224  # of the square whose area colours are moved in
 REGIONS = 8
+LEAST_SKY = 0.005  # of a picture
 QUANTILES = (torch.arange(16) + 0.5) / 16
 SLOPES = 0.3, 2.5  # the least and the most by which matching quantiles stretches contrast
 EDGE, HAZE = 1.5, 5  # steps in CIELAB: one that stops smoothing, and a clear picture's mean one
@@ -72,9 +73,9 @@ def matched_regions(content: Sight, reference: Sight) -> list[Region]:
     described = torch.cat([ours, 0.01 * content.pooled(to_lab(content.pixels))], 1)
     centres = k_means(described[content.visible >= content.visible.max() / 2], REGIONS)
     members = (torch.cdist(described, centres).square() / -0.1).softmax(1)
-    smooth = Smoother(to_lab(shrunk(content.pixels, content.pixels)), FIRM)
-    planes = smooth(shrunk(members.T.unflatten(1, content.grid)[None], content.pixels))
-    planes = smooth(F.normalize(planes**3, p=1, dim=1))
+    firm = Smoother(to_lab(shrunk(content.pixels, content.pixels)), FIRM)
+    planes = firm(shrunk(members.T.unflatten(1, content.grid)[None], content.pixels))
+    planes = firm(F.normalize(planes**3, p=1, dim=1))
 
     sent = (content.pooled(planes).square() * content.visible[:, None]).T @ plan
     targets = shrunk(sent.unflatten(1, reference.grid)[None], reference.pixels)
@@ -82,7 +83,23 @@ def matched_regions(content: Sight, reference: Sight) -> list[Region]:
     total = targets.sum(1, keepdim=True) + 1e-12
     targets = F.normalize(smooth(targets / total).square(), p=1, dim=1) * smooth(total)
     targets *= shrunk(reference.opacity, reference.pixels)
-    return list(map(Region, planes.split(1, 1), targets.split(1, 1)))
+    regions = list(map(Region, planes.split(1, 1), targets.split(1, 1)))
+    sky, their_sky = (shrunk(s.sky * (s.opacity > 0), s.pixels) for s in (content, reference))
+    sky = firm(sky).maximum(sky)  # down to the horizon's edge
+    return _with_one_sky(regions, (2.5 * sky - 0.6).clamp(0, 1), their_sky)
+
+
+def _with_one_sky(regions: list[Region], ours: Tensor, theirs: Tensor) -> list[Region]:
+    """Any border within a sky shows as a stain, and so does any colour in it from the ground."""
+    if ours.mean() < LEAST_SKY:
+        return regions
+    if theirs.mean() > LEAST_SKY:
+        target = (-F.max_pool2d(-theirs, 5, 1, 2)) ** 4 + 1e-6 * theirs
+    else:
+        sent = [(r.ours * ours).sum() * r.theirs / r.theirs.sum() for r in regions]
+        target = torch.stack(sent).sum(0) ** 4
+    rest = [Region(r.ours * (1 - ours), r.theirs * (1 - 0.9 * theirs)) for r in regions]
+    return [Region(ours, target), *rest]
 
 
 def _settled(sight: Sight) -> Tensor:

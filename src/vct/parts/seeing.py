@@ -83,6 +83,13 @@ class Sight:
         return self.person.square() * (4 * rescaled(shares, self.pixels.shape[2:]) - 2).clamp(0, 1)
 
     @cached_property
+    def sky(self) -> Tensor:
+        """[1, 1, height, width]"""
+        likely = self.shared(self._probe("sky")).softmax(1)[:, 1].view(1, *self.grid)
+        likely = likely.lerp(F.max_pool2d(likely, 3, 1, 1), 0.35).flatten()  # as in `chosen`
+        return self.matte(torch.stack([likely, 1 - likely], 1))[:, :1]
+
+    @cached_property
     def subject(self) -> Tensor:
         """[1, 1, height, width]: 1 on the thing that the picture is of."""
         likely, x = self.shared(self._probe("subject")), self.last.flatten(0, 1)

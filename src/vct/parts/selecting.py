@@ -8,8 +8,10 @@ from vct.parts.seeing import Sight, split_of
 
 
 def select(sight: Sight, x: int, y: int) -> Tensor:
-    """[1, 1, height, width]: a person's skin, hair or clothes; a whole subject; or a region."""
+    """[1, 1, height, width]: the sky; skin, hair or clothes; a whole subject; or a region."""
     token = int(sight.token_at(torch.tensor(complex(x, y))))
+    if sight.sky[0, 0, y, x] > 0.5:
+        return main_islands(sight.sky)
     if sight.has_person:
         other, skin, features, *rest = sight.person.split(1, 1)
         for part in (skin + features, *rest):
