@@ -45,7 +45,7 @@ def translate(runtime: Runtime, request: Request, progress: OnProgress) -> Resul
     original, opacity = to_pixels(content, size)
     free = torch.ones_like(opacity) if mask is None else to_plane(mask, size)
     blend = gather(runtime, request, request.concepts)
-    start = prepare(runtime, original, opacity * free, blend, settings)
+    start = prepare(runtime, original, opacity * free, blend, settings, progress)
     result = start.pixels
 
     # Learn, invert and fuse, which is the paper; then finish, on pixels.

@@ -15,6 +15,7 @@ from vct.imaging.tensors import rescaled, to_pixels, working_size
 from vct.parts.matching import Match
 from vct.parts.seeing import Sight
 from vct.parts.selecting import select
+from vct.progress import OnProgress, Stage
 from vct.runtime import Runtime
 from vct.settings import Settings
 from vct.style.grading import Grade
@@ -42,7 +43,12 @@ class Start:
 
 
 def prepare(
-    runtime: Runtime, original: Tensor, counted: Tensor, blend: Blend, settings: Settings
+    runtime: Runtime,
+    original: Tensor,
+    counted: Tensor,
+    blend: Blend,
+    settings: Settings,
+    progress: OnProgress,
 ) -> Start:
     """`counted` is what is visible and may change."""
 
@@ -61,8 +67,10 @@ def prepare(
     if not (settings.match_parts and counted.any()):
         return Start(in_palette(), in_palette())
     size = working_size(original.shape[:1:-1], min(settings.size, MATCHED_SIDE), 4)
-    sight = runtime.sight(*(rescaled(x, size[::-1]) for x in (original, counted)))
-    matches = [(runtime.match(sight, p, settings), share) for p, share in blend.pictures]
+    seen, matches = [rescaled(x, size[::-1]) for x in (original, counted)], []
+    for k in Stage("matching", len(blend.pictures), progress):
+        (picture, share), sight = blend.pictures[k], runtime.sight(*seen)
+        matches.append((runtime.match(sight, picture, settings), share))
     coloured = _mean([(coloured_by(match), share) for match, share in matches])
     start = Start(coloured, coloured, is_photograph=all(m.is_photograph for m, _ in matches))
 

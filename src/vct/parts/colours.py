@@ -63,8 +63,11 @@ def shrunk(planes: Tensor, like: Tensor) -> Tensor:
     return rescaled(planes, (height, width))
 
 
-def matched_regions(content: Sight, reference: Sight) -> list[Region]:
-    """Regions of like tokens, each with the places that optimal transport sends it to."""
+def matched_regions(content: Sight, reference: Sight, trust: float) -> list[Region]:
+    """Regions of like tokens, each with the places that optimal transport sends it to.
+
+    As `trust` falls they give way to one region, since unlike pictures' regions match at random.
+    """
     ours, theirs = _settled(content), _settled(reference)
     heights = [s.centres.imag / s.pixels.size(2) for s in (content, reference)]
     cost = 1 - ours @ theirs.T + HEIGHT * (heights[0][:, None] - heights[1]).square()
@@ -83,7 +86,10 @@ def matched_regions(content: Sight, reference: Sight) -> list[Region]:
     total = targets.sum(1, keepdim=True) + 1e-12
     targets = F.normalize(smooth(targets / total).square(), p=1, dim=1) * smooth(total)
     targets *= shrunk(reference.opacity, reference.pixels)
-    regions = list(map(Region, planes.split(1, 1), targets.split(1, 1)))
+    regions = list(map(Region, (trust * planes).split(1, 1), targets.split(1, 1)))
+    if trust < 1:
+        whole = shrunk(reference.opacity, reference.pixels)
+        regions.append(Region(torch.full_like(planes[:, :1], 1 - trust), whole))
     sky, their_sky = (shrunk(s.sky * (s.opacity > 0), s.pixels) for s in (content, reference))
     sky = firm(sky).maximum(sky)  # down to the horizon's edge
     return _with_one_sky(regions, (2.5 * sky - 0.6).clamp(0, 1), their_sky)

@@ -23,7 +23,7 @@ from vct.style.grading import Grade
 
 LEAST_SUBJECT = 0.01  # of a picture
 LIKE_THINGS = 0.26  # the least mean cosine between two subjects
-LIKE_PICTURES = 0.3, 0.4  # between which regions take over from the palette
+LIKE_PHOTOGRAPHS = 0.32, 0.45  # between which regions take over from the whole
 LIKE_PAINTINGS = 0.46, 0.56
 
 
@@ -42,26 +42,26 @@ def match(
     content: Sight, reference: Sight, mirror: Callable[[], Sight], colours_only: bool, seed: int
 ) -> Match:
     """`content.opacity` is what is visible and may change."""
-    is_art = reference.is_artwork
-    if not (colours_only or is_art) and _is_thing(content) and _is_thing(reference):
+    is_photograph = not reference.is_artwork
+    if is_photograph and not colours_only and _is_thing(content) and _is_thing(reference):
         warp = find_warp(content, reference, mirror())
         if warp.likeness > LIKE_THINGS:
             pixels = synthesise(Source(content, reference, mirror()), warp, seed)
-            return Match(
-                None, warp.likeness, torch.cat([pixels, content.subject], 1), is_photograph=True
-            )
+            subject = torch.cat([pixels, content.subject], 1)
+            return Match(trust=warp.likeness, subject=subject, is_photograph=True)
     if content.has_person and reference.has_person:
         regions = person_regions(content, reference)
         grade = _grade(content, reference, regions, rounds=1, of_person=True)
-        return Match(grade, 1, regions=tuple(regions), is_photograph=not is_art)
-    low, high = LIKE_PAINTINGS if is_art else LIKE_PICTURES
+        return Match(grade, 1, regions=tuple(regions), is_photograph=is_photograph)
+
+    low, high = LIKE_PHOTOGRAPHS if is_photograph or colours_only else LIKE_PAINTINGS
     trust = min(max((likeness(content, reference) - low) / (high - low), 0), 1)
-    if colours_only or (not is_art and content.is_scene and reference.is_scene):
-        trust = 1
+    if colours_only or (is_photograph and (trust or (content.is_scene and reference.is_scene))):
+        regions = matched_regions(content, reference, trust)
+        return Match(_grade(content, reference, regions, rounds=3), 1, is_photograph=is_photograph)
     if not trust:
         return Match()
-    grade = _grade(content, reference, matched_regions(content, reference), rounds=3)
-    return Match(grade, trust, is_photograph=not is_art)
+    return Match(_grade(content, reference, matched_regions(content, reference, 1), 3), trust)
 
 
 def likeness(content: Sight, reference: Sight) -> float:

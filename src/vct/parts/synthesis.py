@@ -46,6 +46,9 @@ class Source:
         cosines = content.parts.flatten(0, 1) @ self.sight.parts.flatten(0, 1).T
         best = (cosines * (content.pooled(content.subject) > 0.5)).amax(0)
         self.fitness = cosines - best / 2  # so that an ear, which has a place, appears nowhere else
+        if not (content.has_face and reference.has_face):  # the content keeps its own eyes
+            elsewhere = (1 - 10 * content.features.view(-1, 1)).clamp(min=0)
+            self.fitness -= elsewhere * (8 * self.sight.features.flatten()).clamp(max=1)
 
     def draw(self, tokens: Tensor, count: int, rng: torch.Generator) -> Tensor:
         """[count, tokens]: places that are likely to suit each."""
