@@ -1,4 +1,4 @@
-"""The docs' pictures, made by `mini` with its defaults: python -m benchmarks.pictures"""
+"""The docs' pictures, made with the models' defaults: python -m benchmarks.pictures"""
 
 from pathlib import Path
 
@@ -29,18 +29,26 @@ def box_mask(picture: Path, *shares: float) -> Image.Image:
     return mask.filter(ImageFilter.GaussianBlur(4))
 
 
+def applications(mini: vct.Translator, lite: vct.Translator) -> Image.Image:
+    """Each result in a column, under its content and its reference."""
+    jobs = {
+        "style, by mini": (mini, ASTRONAUT, NIGHT),
+        "another species, by lite": (lite, CAT, EXAMPLES / "red_panda.jpg"),
+        "a portrait, by lite": (lite, HOPPER, EXAMPLES / "tanguy.jpg"),
+    }
+    inputs, results = [], []
+    for label, (model, *files) in jobs.items():
+        inputs.append(Cell(draw_sheet([[Cell(Image.open(file)) for file in files]], 220)))
+        results.append(Cell(model.translate(*files).image, label))
+    return draw_sheet([inputs, results], 460)
+
+
 def main() -> None:
     quietly()
     mini = vct.load("mini")
     dabs = restyled(ProceduralStyle.draw(6, "dabs"), COFFEE)
 
-    shown = [Cell(Image.open(ASTRONAUT), "picture"), Cell(Image.open(NIGHT), "reference")]
-    save(
-        draw_sheet(
-            [[*shown, Cell(mini.translate(ASTRONAUT, NIGHT).image, "result, by mini")]], 480
-        ),
-        "demo",
-    )
+    save(applications(mini, vct.load("lite")), "demo")
     strengths = {"strength": (0.4, 0.55, 0.7, 1)}
     save(vct.Sweep(mini, [ASTRONAUT], [NIGHT], strengths).draw().image, "strength")
     save(vct.Sweep(mini, [CAT, HOPPER, ROCKET], [NIGHT, dabs], cell=440).draw().image, "gallery")

@@ -16,9 +16,11 @@ from vct.backbone.features import IMAGENET_MEAN, IMAGENET_STD, MIDDLE
 from vct.imaging.filters import guided_filter
 from vct.imaging.reading import read_picture
 from vct.imaging.tensors import from_lab, to_image, to_lab, to_pixels
-from vct.parts.colours import Region, Smoother, move_colours
+from vct.parts.colours import move_colours
 from vct.parts.mattes import snap
+from vct.parts.regions import Region
 from vct.parts.sheet import Sheet
+from vct.parts.smoothing import Smoother
 from vct.parts.warp import fit_warp
 from vct.style import grading
 

@@ -1,6 +1,7 @@
 """What a picture or a concept was made from: the versioned record that both carry."""
 
 import json
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -32,12 +33,17 @@ class Recipe:
     networks: dict[str, str] = field(default_factory=dict)  # digests of others used: "critic"
     revision: int = REVISION  # of the algorithm
 
-    def supersedes(self, other: "Recipe") -> bool:
-        """Whether `other` asked an earlier revision for this same work."""
+    def supersedes(self, other: "Recipe", given: Collection[str]) -> bool:
+        """Whether `other` asked an earlier revision for this work.
+
+        Defaults change between revisions, so only the settings that were `given` have to agree. A
+        grid's digest of its cells holds those defaults too.
+        """
+        ours, theirs = (recipe.inputs | {"cells": ""} for recipe in (self, other))
         return (
             other.revision < self.revision
-            and (other.model, other.inputs) == (self.model, self.inputs)
-            and all(self.settings.get(name) == value for name, value in other.settings.items())
+            and (other.model, theirs) == (self.model, ours)
+            and all(other.settings.get(name) == self.settings.get(name) for name in given)
         )
 
     def to_json(self) -> str:

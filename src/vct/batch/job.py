@@ -53,7 +53,9 @@ class Job:
             picture = read_picture(content)
             format_of(output, picture.rgb.size)
             request = self.translator.request(picture, **self.arguments)
-            status = standing(output, request.recipe, recipe_of_picture, self.overwrite)
+            status = standing(
+                output, request.recipe, recipe_of_picture, self.overwrite, request.given
+            )
         except VctError as error:
             return _failure(content, output, error)
         return Outcome(str(content), str(output), status) if status else request

@@ -1,7 +1,7 @@
 """Which file each input goes to, and whether it may be written."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from enum import StrEnum
 from itertools import count
 from pathlib import Path
@@ -83,14 +83,18 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def standing(
-    output: Path, wanted: Recipe | bytes, read: Callable[[Path], object], overwrite: bool
+    output: Path,
+    wanted: Recipe | bytes,
+    read: Callable[[Path], object],
+    overwrite: bool,
+    given: Collection[str] = (),
 ) -> Status | None:
     """Why `output` is to be left as it is, or None to write it. Other work there is an error."""
     existing = Path(os.path.realpath(output))
     found = read(existing) if os.path.isfile(existing) and not overwrite else None  # noqa: PTH113
     if found == wanted:
         return Status.DONE
-    if isinstance(found, Recipe) and isinstance(wanted, Recipe) and wanted.supersedes(found):
+    if isinstance(found, Recipe) and isinstance(wanted, Recipe) and wanted.supersedes(found, given):
         return Status.EARLIER
     check_free(output, overwrite)
     return None

@@ -127,7 +127,7 @@ def learn(args: argparse.Namespace) -> int:
     )
     recipe = concept_recipe(translator.spec, references, settings)
     warn(*notes_on_learning(settings, args.options))
-    if status := outputs.standing(output, recipe, recipe_of_concept, args.overwrite):
+    if status := outputs.standing(output, recipe, recipe_of_concept, args.overwrite, args.options):
         console.say(status.message(output))
         return 0
     with console.bars() as progress:
@@ -159,7 +159,10 @@ def sweep(args: argparse.Namespace) -> int:
         )
     outputs.check_outputs([grid, *files.values()], [*inputs, *translator.spec.files])
     wanted = {grid: sweep.recipe} | {path: sweep.recipes[place] for place, path in files.items()}
-    left = {p: outputs.standing(p, r, recipe_of_picture, args.overwrite) for p, r in wanted.items()}
+    left = {
+        p: outputs.standing(p, r, recipe_of_picture, args.overwrite, args.options)
+        for p, r in wanted.items()
+    }
     for path, status in left.items():
         if status is Status.EARLIER or (status and path == grid):
             console.say(status.message(path))

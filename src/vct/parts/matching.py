@@ -14,9 +14,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vct.imaging.tensors import from_lab, to_lab
-from vct.parts.colours import Region, matched_regions, move_colours, shrunk
+from vct.parts.colours import move_colours
 from vct.parts.people import keep_likeness, person_regions
+from vct.parts.regions import Region, matched_regions
 from vct.parts.seeing import Sight
+from vct.parts.smoothing import shrunk
 from vct.parts.synthesis import Source, synthesise
 from vct.parts.warp import find_warp
 from vct.style.grading import Grade

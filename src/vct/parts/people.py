@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from vct.imaging.tensors import blur, luma, rescaled
-from vct.parts.colours import Region, shrunk
+from vct.parts.regions import Region
 from vct.parts.seeing import PERSON, Sight
+from vct.parts.smoothing import shrunk
 
 GROUND, SKIN, HAIR, CLOTHES = range(4)
 LEAST = 0.004  # of the reference, that a region needs to have a say

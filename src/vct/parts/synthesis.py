@@ -21,7 +21,6 @@ OUTSIDE = 1.0  # for lying off the reference's subject
 STRAY = 0.3  # for leaving the warp, by the square of the distance in subjects' sizes
 PIN = 15  # and on a face, by that distance itself
 
-
 SHADING = 0.7  # the share of its own light and dark that a plain subject keeps
 PLAIN = 0.1  # a subject with more fine contrast than this has markings
 
@@ -30,23 +29,17 @@ class Source:
     """The reference and its mirror image, side by side, as the content's tokens see them."""
 
     def __init__(self, content: Sight, reference: Sight, mirror: Sight) -> None:
-        pixels, matte = (
-            torch.cat([x, x.flip(3)], 3) for x in (reference.pixels, reference.subject)
-        )
-        self.sight = Sight(
-            pixels,
-            matte,
-            *(
-                torch.cat([getattr(s, n) for s in (reference, mirror)], 1)
-                for n in ("last", "parts")
-            ),
-        )
+        pixels = torch.cat([reference.pixels, reference.pixels.flip(3)], 3)
+        matte = torch.cat([reference.subject, reference.subject.flip(3)], 3)
+        last = torch.cat([reference.last, mirror.last], 1)
+        self.sight = Sight(pixels, matte, last, torch.cat([reference.parts, mirror.parts], 1))
         self.planes, self.extent = torch.cat([pixels, matte], 1), pixels.shape[2:]
-        self.size, self.has_face = reference.subject.sum().sqrt(), reference.has_face
+        self.size = reference.subject.sum().sqrt()
+        self.gives_face = content.has_face and reference.has_face  # else the content keeps its own
         cosines = content.parts.flatten(0, 1) @ self.sight.parts.flatten(0, 1).T
         best = (cosines * (content.pooled(content.subject) > 0.5)).amax(0)
         self.fitness = cosines - best / 2  # so that an ear, which has a place, appears nowhere else
-        if not (content.has_face and reference.has_face):  # the content keeps its own eyes
+        if not self.gives_face:
             elsewhere = (1 - 10 * content.features.view(-1, 1)).clamp(min=0)
             self.fitness -= elsewhere * (8 * self.sight.features.flatten()).clamp(max=1)
 
@@ -74,11 +67,8 @@ class Level:
         inside = self._cut(F.interpolate(content.subject, self.shape, mode="area"))[0]
         self.active = (inside.amax(1) > 0.02).nonzero()[:, 0]
         self.inside = F.normalize(inside[self.active], p=1, dim=1)
-        self.numbers = (
-            torch.full([len(inside)], -1)
-            .index_put((self.active,), torch.arange(len(self.active)))
-            .view(self.grid)
-        )
+        self.numbers = torch.full(self.grid, -1)  # of the active patches
+        self.numbers.view(-1)[self.active] = torch.arange(len(self.active))
         self.y, self.x = self.active // self.grid[1], self.active % self.grid[1]
         self.here = shrink * STRIDE * torch.complex(self.x.float(), self.y.float())
         self.tokens = content.token_at(self.here)
@@ -108,14 +98,11 @@ class Level:
 
         def misfit(places: Tensor) -> Tensor:
             colours, (matte,) = self._read(places).split([3, 1])
-            return (
-                ((colours - wanted).square().mean(0) + OUTSIDE * (1 - matte)) * self.inside
-            ).sum(1)
+            errors = (colours - wanted).square().mean(0) + OUTSIDE * (1 - matte)
+            return (errors * self.inside).sum(1)
 
-        misfits, away = (
-            torch.stack(list(map(misfit, tried))),
-            (tried - self.home).abs() / self.source.size,
-        )
+        misfits = torch.stack(list(map(misfit, tried)))
+        away = (tried - self.home).abs() / self.source.size
         fitness = self.source.fitness[self.tokens, self.source.sight.token_at(tried)]
         costs = misfits - PART * fitness + away * (STRAY * away + PIN * self.pinned)
         best = costs.min(0).indices[None]
@@ -163,7 +150,7 @@ def synthesise(source: Source, warp: Warp, seed: int) -> Tensor:
     content, drawn = warp.content, level.picture("bicubic")
     if not content.has_face:
         drawn = drawn + _shading(content)
-    return drawn if content.has_face and source.has_face else _with_own_face(drawn, content)
+    return drawn if source.gives_face else _with_own_face(drawn, content)
 
 
 def _with_own_face(drawn: Tensor, content: Sight) -> Tensor:

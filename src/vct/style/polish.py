@@ -130,7 +130,8 @@ class TextureLoss:
     def __init__(self, reference: Texture) -> None:
         self.levels = []
         for moments in reference:
-            values, vectors = torch.linalg.eigh(_centred(moments)[1].cpu())
+            covariance = _centred(moments)[1].cpu().double()  # a flat picture's defeats float32
+            values, vectors = torch.linalg.eigh(covariance)
             values = values.clamp(min=0) + 1e-4  # a blank reference has no variation
             gains = (values + 0.02 * values.mean()) ** -WHITENING
             self.levels.append(((vectors * gains.sqrt()).to(moments), (values * gains).to(moments)))
