@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
+from scipy.ndimage import gaussian_filter
 from skimage.color import rgb2lab
 
 import vct
@@ -18,6 +19,7 @@ from vct.backbone import downloads
 from vct.cli.main import main
 
 ROCKET, HOPPER = ROOT / "examples/rocket.jpg", ROOT / "examples/hopper.jpg"
+PANDA = ROOT / "examples/red_panda.jpg"
 SMALL = {"size": 128, "dtype": "float32"}
 
 
@@ -56,6 +58,19 @@ def test_a_subject_takes_the_references_coat_and_the_ground_stays(lite, cats):
         for x in (result, cats[0])
     ]
     assert np.corrcoef(*greys)[0, 1] > 0.7  # eyes and nose are where they were
+
+
+def test_a_redrawn_face_keeps_its_gaze_and_takes_none_of_the_references_ground(lite):
+    """A glint marks where the eye looks. The panda's whiskers lie over green leaves."""
+    results = []
+    for x in (162, 182):
+        cat = Image.open(CAT)
+        ImageDraw.Draw(cat).circle((x, 116), 5, "white")
+        results.append(np.asarray(lite.translate(cat, PANDA).image, float))
+    change = gaussian_filter(np.subtract(*results).mean(2)[90:145, 140:210], 2)
+    left, right = (k % change.shape[1] for k in (change.argmax(), change.argmin()))
+    assert change.max() > 25 and change.min() < -25 and 10 < right - left < 25
+    assert (results[0][..., 1] > results[0][..., 0] + 20).sum() < 100
 
 
 def test_matching_works_with_a_mask_strength_kept_colours_and_a_blend(lite, cats):

@@ -18,7 +18,7 @@ from vct.backbone.downloads import find_features
 from vct.backbone.features import PATCH, Dino, Tokens
 from vct.imaging.reading import read_picture
 from vct.imaging.tensors import to_pixels, working_size
-from vct.parts.seeing import PERSON, SIDE
+from vct.parts.seeing import PERSON, SIDE, split_of
 
 LABELS = json.loads(Path(__file__).with_name("labels.json").read_text())
 POSITIONS = 16  # directions in which tokens say where they lie
@@ -34,10 +34,7 @@ def looked_at(tokens: Tokens) -> Tensor:
     """1 on the things that the class token attends to: its attention, shared among look-alikes."""
     x = F.normalize(tokens.last.flatten(0, 1) - tokens.last.mean((0, 1)), dim=1)
     salience = (x @ x.T / 0.15).softmax(1) @ tokens.salience.flatten().log()
-    split = salience.mean()
-    for _ in range(10):
-        split = (salience[salience > split].mean() + salience[salience <= split].mean()) / 2
-    return (salience > split).float()
+    return (salience > split_of(salience)).float()
 
 
 def whole_picture(ones: list[Tokens], zeros: list[Tokens]) -> Tensor:

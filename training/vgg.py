@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional as F
 
-from vct.backbone.features import IMAGENET_MEAN, IMAGENET_STD
+from vct.backbone.features import for_imagenet
 
 NETWORK = "timm/vgg16.tv_in1k"
 STAGES = ((0,), (2, 5), (7, 10), (12, 14, 17), (19, 21, 24))  # the layers up to relu1_1…relu5_1
@@ -20,8 +20,7 @@ class Vgg:
         self.dtype, self.stages = dtype, STAGES[:stages]
 
     def __call__(self, pixels: Tensor) -> list[Tensor]:
-        mean, std = (torch.tensor(x).view(3, 1, 1) for x in (IMAGENET_MEAN, IMAGENET_STD))
-        x = (((pixels + 1) / 2 - mean) / std).to(self.dtype, memory_format=torch.channels_last)
+        x = for_imagenet(pixels).to(self.dtype, memory_format=torch.channels_last)
         features = []
         for stage in self.stages:
             for k in stage:

@@ -61,7 +61,7 @@ def translate(runtime: Runtime, request: Request, progress: OnProgress) -> Resul
 
     # Enlarge, to the content's own size. A change of colours alone is made at that size.
     small = checked_for_safety(runtime, to_image(result))
-    if is_redrawn or start.pixels is not start.coloured:
+    if is_redrawn or not start.is_only_coloured:
         gain = Image.fromarray(detail_gain(result.clamp(-1, 1), original)[0, 0].numpy())
         image = enlarge(small, to_image(original), gain, content.rgb)
     else:

@@ -36,6 +36,10 @@ class Start:
     their_regions: list[list[Tensor]] = field(default_factory=list)  # each one's, in each picture
     sitter: Sight | None = None  # of a portrait
 
+    @property
+    def is_only_coloured(self) -> bool:
+        return torch.equal(self.pixels, self.coloured)
+
     def within(self, free: Tensor, original: Tensor) -> "Start":
         """For redrawing, which may change all that is free, and has to see the rest as it is."""
         pixels, coloured = (original.lerp(x, free) for x in (self.pixels, self.coloured))
@@ -102,7 +106,7 @@ def _subjects(matches: list[tuple[Match, float]], blend: Blend) -> list[tuple[Te
     found, rest = [], iter(matches)
     for concept, weight in blend.concepts:
         own = islice(rest, len(concept.references))
-        if drawn := [(match.trust, match.subject) for match, _ in own if match.subject is not None]:
+        if drawn := [(m.likeness, m.subject) for m, _ in own if m.subject is not None]:
             found.append((max(drawn, key=itemgetter(0))[1], weight))
     return found
 

@@ -36,13 +36,11 @@ class Recipe:
     def supersedes(self, other: "Recipe", given: Collection[str]) -> bool:
         """Whether `other` asked an earlier revision for this work.
 
-        Defaults change between revisions, so only the settings that were `given` have to agree. A
-        grid's digest of its cells holds those defaults too.
+        Defaults change between revisions, so only the settings that were `given` have to agree.
         """
-        ours, theirs = (recipe.inputs | {"cells": ""} for recipe in (self, other))
         return (
             other.revision < self.revision
-            and (other.model, theirs) == (self.model, ours)
+            and (other.model, other.inputs) == (self.model, self.inputs)
             and all(other.settings.get(name) == self.settings.get(name) for name in given)
         )
 

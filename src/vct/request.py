@@ -23,6 +23,7 @@ from vct.recipe import Recipe
 from vct.settings import DECLARED, GENERAL, LEARNING, Settings
 
 READ_THE_REFERENCE = "learn_steps", "reference_attention", "match_colors", "match_parts", "polish"
+HEART_OF_PRESET = {"instant": "reference_attention", "photo": "match_colors"}
 ConceptSource = Concept | PathLike
 Concepts = (
     ConceptSource | Sequence[ConceptSource | tuple[ConceptSource, float]] | Mapping[Any, float]
@@ -186,8 +187,7 @@ def settings_for(
         "polish": any(concept.references for concept in concepts),
     }
     for name in (name for name in held if not (held[name] or has_reference)):
-        is_needed = {"instant": "reference_attention", "photo": "match_colors"}.get(settings.preset)
-        if options.get(name) or name == is_needed:
+        if options.get(name) or name == HEART_OF_PRESET.get(settings.preset):
             raise VctError(f"{name} needs the reference, which the concept does not hold")
         fixed[name] = type(getattr(settings, name))()
     return replace(settings, **fixed)

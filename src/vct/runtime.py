@@ -117,11 +117,14 @@ class Runtime:
 
     def match(self, content: Sight, reference: Picture, settings: Settings) -> Match:
         planes, colours_only = self._planes(reference, settings), settings.redraw == "never"
+        seed = None if colours_only else settings.seed
         key = *map(_digest, (content.pixels, content.opacity, *planes)), colours_only, settings.seed
         if key not in self._matches:
             theirs = self.sight(*planes)
             mirror = partial(self.sight, *(x.flip(3) for x in planes))
-            self._matches[key] = match(content, theirs, mirror, colours_only, settings.seed)
+            self._matches[key] = match(
+                content, theirs, mirror, self.dino, colours_only, settings.seed
+            )
         return self._matches[key]
 
     def observe(self, references: Sequence[Picture], settings: Settings) -> Concept:

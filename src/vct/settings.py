@@ -1,5 +1,6 @@
 """Every setting, declared once, and the presets that are values of them."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields, replace
@@ -8,6 +9,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from vct.errors import VctError
+from vct.files import BUNDLED
 
 DEFAULT_MODEL = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 
@@ -223,6 +225,15 @@ def checked(name: str, value: Any) -> Any:
     if not fits:
         raise VctError(f"{name} must be {wanted}, not {value!r:.80}")
     return kind(value)
+
+
+def bundled_defaults(model: str) -> dict[str, Any]:
+    """The values of "mini" or "lite", under "all" or a preset's name."""
+    mini = json.loads((BUNDLED / "mini" / "vct.json").read_bytes())["defaults"]
+    changes = (
+        json.loads((BUNDLED / "lite" / "changes.json").read_bytes()) if model == "lite" else {}
+    )
+    return {name: mini.get(name, {}) | changes.get(name, {}) for name in mini | changes}
 
 
 def resolve(

@@ -17,6 +17,12 @@ MIDDLE = 9  # the layer whose tokens still know fine parts, such as an eye's cor
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
+def for_imagenet(pixels: Tensor) -> Tensor:
+    """From [−1, 1] to the scale that networks trained on ImageNet expect."""
+    mean, std = (pixels.new_tensor(x).view(3, 1, 1) for x in (IMAGENET_MEAN, IMAGENET_STD))
+    return ((pixels + 1) / 2 - mean) / std
+
+
 @dataclass(frozen=True)
 class Tokens:
     """For each patch, [height, width, …], on the CPU. Tokens have length 1."""
@@ -56,9 +62,8 @@ class Dino:
         return Tokens(*(y.unflatten(0, grid).cpu() for y in (*both, salience)))
 
     def _embed(self, pixels: Tensor) -> Tensor:
-        mean, std = (pixels.new_tensor(x).view(3, 1, 1) for x in (IMAGENET_MEAN, IMAGENET_STD))
         projection = self._pair("embeddings.patch_embeddings.projection")
-        x = F.conv2d(((pixels + 1) / 2 - mean) / std, *projection, stride=PATCH)
+        x = F.conv2d(for_imagenet(pixels), *projection, stride=PATCH)
         places = self.weights["embeddings.position_embeddings"]
         side = round((places.size(1) - 1) ** 0.5)
         x += F.interpolate(places[:, 1:].mT.unflatten(2, (side, side)), x.shape[2:], mode="bicubic")

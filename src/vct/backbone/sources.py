@@ -15,7 +15,7 @@ from vct.backbone.snapshot import take_snapshot
 from vct.backbone.spec import INDEX, KINDS, OWN_DEFAULTS, ModelSpec, best_weights
 from vct.errors import VctError, explained
 from vct.files import BUNDLED, PathLike, open_tensors
-from vct.settings import DEFAULT_MODEL
+from vct.settings import DEFAULT_MODEL, bundled_defaults
 
 if TYPE_CHECKING:
     from diffusers import DiffusionPipeline
@@ -76,7 +76,7 @@ def _folder(
 ) -> ModelSpec:
     path = Path(name).expanduser()
     if name in ("mini", "lite"):  # lite is mini's weights, with defaults of its own
-        own = BUNDLED / str(name) / OWN_DEFAULTS
+        own = bundled_defaults(str(name))
         return ModelSpec(str(name), BUNDLED / "mini", checkpoint, own_defaults=own)
     if path.is_dir():
         return ModelSpec(path.resolve().name, path, checkpoint, checks_safety=safety_checker)

@@ -41,7 +41,7 @@ class ModelSpec:
     changes: tuple[tuple[str, Any], ...] = ()  # to the folder's noise schedule
     loras: tuple[tuple[Path, float], ...] = ()
     checks_safety: bool = False  # if the model has a checker
-    own_defaults: Path | None = None  # in place of the folder's
+    own_defaults: dict[str, Any] | None = None  # in place of the folder's
     features: PathLike | None = None  # a folder in place of the hub's DINOv2
 
     def has(self, file: str) -> bool:
@@ -164,7 +164,7 @@ class ModelSpec:
     @cached_property
     def defaults(self) -> dict[str, Any]:
         """The model's own settings, under "all" or a preset's name."""
-        own, implied = self._own.get("defaults", {}), {"size": self.resolution}
+        own, implied = self.own_defaults or self._own.get("defaults", {}), {"size": self.resolution}
         if self.empty_is_zero:  # the content's cross-attention is then uniform: nothing to keep
             implied["cross_attention"] = 0
         return own | {"all": implied | own.get("all", {})}
@@ -195,8 +195,6 @@ class ModelSpec:
 
     @cached_property
     def _own(self) -> dict[str, Any]:
-        if self.own_defaults:
-            return json.loads(self.own_defaults.read_bytes())
         return self.config(OWN_DEFAULTS) if self.has(OWN_DEFAULTS) else {}
 
 

@@ -1,12 +1,10 @@
 """Two lengths of help: the everyday options on one screen, and all of them."""
 
 import argparse
-import json
 from functools import cache
 from typing import Any, NoReturn
 
-from vct.files import BUNDLED
-from vct.settings import PRESETS, Settings, resolve
+from vct.settings import PRESETS, Settings, bundled_defaults, resolve
 
 EVERYDAY = {  # beside a command's own arguments, each with what there is room to say
     "reference": "the picture to take the concept from",
@@ -82,9 +80,8 @@ def defaults_of(name: str) -> str:
 
 @cache
 def _defaults() -> dict[str, list[Settings]]:
-    bundled = {n: json.loads((BUNDLED / n / "vct.json").read_bytes()) for n in ("mini", "lite")}
     models: dict[str, Any] = {"Stable Diffusion": {"all": {}}}
-    models |= {name: own["defaults"] for name, own in bundled.items()}
+    models |= {name: bundled_defaults(name) for name in ("mini", "lite")}
     return {name: [resolve(own, {"preset": p}) for p in PRESETS] for name, own in models.items()}
 
 

@@ -15,12 +15,13 @@ from torch.nn import functional as F
 from transformers import AutoModelForImageClassification, Dinov2Model
 
 from vct.backbone.devices import choose_device, own_modes
-from vct.backbone.features import IMAGENET_MEAN, IMAGENET_STD
+from vct.backbone.downloads import FEATURES
+from vct.backbone.features import for_imagenet
 from vct.errors import explained
 from vct.imaging.reading import Picture, PictureSource, read_picture
 from vct.imaging.tensors import luma, to_pixels, working_size
 
-STRUCTURE_MODEL, TEXTURE_MODEL = "facebook/dinov2-small", "microsoft/resnet-50"
+STRUCTURE_MODEL, TEXTURE_MODEL = FEATURES, "microsoft/resnet-50"
 SIDE = 512  # pictures are compared at this size, whatever their own
 
 
@@ -69,8 +70,7 @@ class Scorer:
 
     def _self_similarity(self, picture: Picture, size: tuple[int, int]) -> Tensor:
         """The cosine between every two patches, halfway up DINOv2."""
-        mean, std = (torch.tensor(x).view(3, 1, 1) for x in (IMAGENET_MEAN, IMAGENET_STD))
-        pixels = ((to_pixels(picture, size)[0] + 1) / 2 - mean) / std
+        pixels = for_imagenet(to_pixels(picture, size)[0])
         states = self.dino(pixels.to(self.dino.device), output_hidden_states=True).hidden_states
         patches = states[-1][0, 1:]
         patches = F.normalize(patches - patches.mean(0), dim=1)  # the mean is mostly style

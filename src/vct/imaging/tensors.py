@@ -81,6 +81,16 @@ def blur(x: Tensor, sigma: float) -> Tensor:
     return x
 
 
+def blur_within(x: Tensor, area: Tensor, sigma: float) -> Tensor:
+    """A blur in which only `area` counts."""
+    return blur(x * area, sigma) / (blur(area, sigma) + 1e-3)
+
+
+def softly_limited(strokes: Tensor, boldest: float) -> Tensor:
+    """Faint strokes stay as they are, and none is much lighter or darker than `boldest`."""
+    return strokes / (1 + (luma(strokes) / boldest).square()).sqrt()
+
+
 def energy(x: Tensor, sigma: float) -> Tensor:
     """The mean square length of the vectors around each position."""
     return blur(x.square().sum(1, keepdim=True), sigma)
@@ -128,3 +138,9 @@ def sample(
 
 def rescaled(planes: Tensor, shape: Sequence[int]) -> Tensor:
     return F.interpolate(planes, tuple(shape), mode="bilinear", antialias=True)
+
+
+def pixel_places(shape: Sequence[int]) -> Tensor:
+    """[height, width]: each pixel's centre, as x + iy."""
+    y, x = (torch.arange(side) + 0.5 for side in shape)
+    return torch.complex(*torch.meshgrid(x, y, indexing="xy"))

@@ -13,8 +13,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from vct.backbone.features import Dino
 from vct.imaging.tensors import from_lab, to_lab
 from vct.parts.colours import move_colours
+from vct.parts.eyes import with_own_gaze
 from vct.parts.people import keep_likeness, person_regions
 from vct.parts.regions import Region, matched_regions
 from vct.parts.seeing import Sight
@@ -34,14 +36,20 @@ class Match:
     """At the size of the content's sight."""
 
     grade: Grade | None = None  # regional colours
-    trust: float = 0  # how far they replace the palette, or how alike two subjects are
+    trust: float = 0  # how far they replace the palette
     subject: Tensor | None = None  # redrawn: its colours and its matte, [1, 4, height, width]
+    likeness: float = 0  # of the two subjects
     regions: tuple[Region, ...] = ()  # in which brushwork is to come from the like region
     is_photograph: bool = False  # and needs no brushwork
 
 
 def match(
-    content: Sight, reference: Sight, mirror: Callable[[], Sight], colours_only: bool, seed: int
+    content: Sight,
+    reference: Sight,
+    mirror: Callable[[], Sight],
+    dino: Dino,
+    colours_only: bool,
+    seed: int,
 ) -> Match:
     """`content.opacity` is what is visible and may change."""
     is_photograph = not reference.is_artwork
@@ -49,8 +57,10 @@ def match(
         warp = find_warp(content, reference, mirror())
         if warp.likeness > LIKE_THINGS:
             pixels = synthesise(Source(content, reference, mirror()), warp, seed)
+            if content.has_face and reference.has_face:
+                pixels = with_own_gaze(pixels, content, dino)
             subject = torch.cat([pixels, content.subject], 1)
-            return Match(trust=warp.likeness, subject=subject, is_photograph=True)
+            return Match(subject=subject, likeness=warp.likeness, is_photograph=True)
     if content.has_person and reference.has_person:
         regions = person_regions(content, reference)
         grade = _grade(content, reference, regions, rounds=1, of_person=True)

@@ -48,6 +48,18 @@ def main_islands(matte: Tensor) -> Tensor:
     return (matte * F.max_pool2d(kept, 7, 1, 3)).maximum(holes)
 
 
+def without_ground(matte: Tensor, pixels: Tensor) -> Tensor:
+    """Less the patches near its edge whose colours are the ground's, as between whiskers."""
+    colours = _sorted_colours(blur(to_lab(pixels), 2)).flatten()
+    depth = blur(matte, matte.sum().sqrt().item() / 25 + 0.1)
+    inside, outside = (
+        colours.bincount(x.flatten(), COLOURS) / (x.sum() + 1)
+        for x in ((depth > 0.98).float(), 1 - matte)
+    )
+    is_ground = (outside > 4 * inside + 0.002)[colours].view_as(matte) * (depth < 0.98)
+    return matte * (1 - 2 * blur(is_ground.float(), 3)).clamp(min=0)
+
+
 def island_at(matte: Tensor, x: int, y: int) -> Tensor:
     islands = torch.from_numpy(label(matte[0, 0].numpy() > 0.5))
     return matte * F.max_pool2d((islands == islands[y, x]).float()[None, None], 7, 1, 3)

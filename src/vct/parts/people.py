@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from vct.imaging.tensors import blur, luma, rescaled
+from vct.imaging.tensors import blur, blur_within, rescaled, softly_limited
 from vct.parts.regions import Region
 from vct.parts.seeing import PERSON, Sight
 from vct.parts.smoothing import shrunk
@@ -58,7 +58,7 @@ def spare_sitter(result: Tensor, prepared: Tensor, sight: Sight, amount: float) 
     """Strokes stay on skin and hair, over their own broad tones, and keep off eyes and mouth."""
     _, skin, features, hair, _ = rescaled(sight.person, result.shape[2:]).split(1, 1)
     face, strokes, firm = skin + features, result - prepared, min(amount / 0.75, 1)
-    strokes = strokes.lerp(strokes / (1 + (luma(strokes) / BOLDEST).square()).sqrt(), firm * face)
+    strokes = strokes.lerp(softly_limited(strokes, BOLDEST), firm * face)
     for area, broad in ((face, BROAD), (hair, 3 * BROAD)):
-        strokes = strokes - firm * area * blur(strokes * area, broad) / (blur(area, broad) + 1e-3)
+        strokes = strokes - firm * area * blur_within(strokes, area, broad)
     return prepared + strokes * (1 - amount * (1.3 * blur(features, 2.5)).clamp(max=1))

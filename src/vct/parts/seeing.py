@@ -85,9 +85,7 @@ class Sight:
     @cached_property
     def sky(self) -> Tensor:
         """[1, 1, height, width]"""
-        likely = self.shared(self._probe("sky")).softmax(1)[:, 1].view(1, *self.grid)
-        likely = likely.lerp(F.max_pool2d(likely, 3, 1, 1), 0.35).flatten()  # as in `chosen`
-        return self.matte(torch.stack([likely, 1 - likely], 1))[:, :1]
+        return self._matte_of(self.shared(self._probe("sky")).softmax(1)[:, 1], is_thing=False)
 
     @cached_property
     def subject(self) -> Tensor:
@@ -128,17 +126,24 @@ class Sight:
         x = F.pad(self.last.flatten(0, 1), (0, 1), value=1)
         gram = x.T @ x + 3 * torch.eye(x.size(1))
         inside = torch.sigmoid(14 * (x @ torch.linalg.solve(gram, x.T @ tokens.float()) - 0.5))
-        # A token on an edge is the thing's at a touch, and never the background's.
-        likely, plane = self._probe("subject"), inside.view(1, *self.grid)
-        is_thing = likely[tokens].mean() > likely[~tokens].mean()
+        likely = self._probe("subject")
+        return self._matte_of(inside, bool(likely[tokens].mean() > likely[~tokens].mean()))
+
+    def _matte_of(self, inside: Tensor, is_thing: bool) -> Tensor:
+        """A token on an edge is the thing's at a touch, and never the background's."""
+        plane = inside.view(1, *self.grid)
         doubted = -F.max_pool2d(-plane, 3, 1, 1) if is_thing else F.max_pool2d(plane, 3, 1, 1)
         inside = plane.lerp(doubted, 0.35).flatten()
         return self.matte(torch.stack([inside, 1 - inside], 1))[:, :1]
 
     def shared(self, values: Tensor) -> Tensor:
         """Each token's values, averaged with those of its look-alikes."""
+        return self._look_alikes @ values
+
+    @cached_property
+    def _look_alikes(self) -> Tensor:
         x = F.normalize(self.last.flatten(0, 1) - self.last.mean((0, 1)), dim=1)
-        return (x @ x.T / 0.12).softmax(1) @ values
+        return (x @ x.T / 0.12).softmax(1)
 
     def matte(self, shares: Tensor) -> Tensor:
         """From each token's share in some regions, [tokens, regions], to each pixel's."""
@@ -152,8 +157,8 @@ class Sight:
         return (self._probe(name) @ F.normalize(weights, p=1, dim=0)).item()
 
 
-def see(dino: Dino, pixels: Tensor, opacity: Tensor) -> Sight:
-    width, height = working_size((pixels.size(3), pixels.size(2)), SIDE, PATCH)
+def see(dino: Dino, pixels: Tensor, opacity: Tensor, side: int = SIDE) -> Sight:
+    width, height = working_size((pixels.size(3), pixels.size(2)), side, PATCH)
     tokens = dino(rescaled(pixels, (height, width)))
     joined, positions = torch.cat([tokens.middle, tokens.last], 2), _probes()["positions"]
     joined -= joined @ positions @ positions.T

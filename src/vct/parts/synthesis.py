@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vct.imaging.tensors import blur, luma, rescaled, sample
+from vct.imaging.tensors import blur, blur_within, luma, rescaled, sample
+from vct.parts.mattes import without_ground
 from vct.parts.seeing import Sight
 from vct.parts.warp import Warp
 
@@ -30,7 +31,9 @@ class Source:
 
     def __init__(self, content: Sight, reference: Sight, mirror: Sight) -> None:
         pixels = torch.cat([reference.pixels, reference.pixels.flip(3)], 3)
-        matte = torch.cat([reference.subject, reference.subject.flip(3)], 3)
+        face = (6 * rescaled(reference.features, reference.pixels.shape[2:]) - 1).clamp(0, 1)
+        coat = without_ground(reference.subject, reference.pixels).lerp(reference.subject, face)
+        matte = torch.cat([coat, coat.flip(3)], 3)
         last = torch.cat([reference.last, mirror.last], 1)
         self.sight = Sight(pixels, matte, last, torch.cat([reference.parts, mirror.parts], 1))
         self.planes, self.extent = torch.cat([pixels, matte], 1), pixels.shape[2:]
@@ -157,15 +160,14 @@ def _with_own_face(drawn: Tensor, content: Sight) -> Tensor:
     """A face of a few tokens is too small to match, so its eyes and mouth stay, in the new coat."""
     features = rescaled(content.features.maximum(2 * blur(content.features, 0.8)), drawn.shape[2:])
     grey, matte = luma(content.pixels), content.subject
-    coat = blur((drawn - grey) * matte, 5) / (blur(matte, 5) + 1e-3)
+    coat = blur_within(drawn - grey, matte, 5)
     return drawn.lerp(grey + coat - 0.25 * luma(coat), ((features - 0.04) / 0.08).clamp(0, 0.85))
 
 
 def _shading(content: Sight) -> Tensor:
     """The light and dark that give a plain subject its form. On a marked one they are its coat."""
     grey, matte = luma(content.pixels), content.subject
-    weight = blur(matte, 4) + 1e-3
     shares = matte / matte.sum()
-    marks = (shares * (grey - blur(grey * matte, 4) / weight).square()).sum().sqrt()
+    marks = (shares * (grey - blur_within(grey, matte, 4)).square()).sum().sqrt()
     shade = grey - (shares * grey).sum()
     return shade * SHADING / (1 + (marks / PLAIN) ** 4)

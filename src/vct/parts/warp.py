@@ -93,7 +93,7 @@ def fit_warp(content: Sight, reference: Sight, counted: Tensor | float = 1) -> F
     places = there.mean().expand(len(mass))
     rounds = ROUNDS
     if content.has_face and reference.has_face:  # its sides look alike, so start in its frame
-        (ours, our_size), (theirs, their_size) = _face_frame(content), _face_frame(reference)
+        (ours, our_size), (theirs, their_size) = face_frame(content), face_frame(reference)
         places, rounds = theirs + their_size / our_size * (content.centres - ours), FACE_ROUNDS
         sheet.scale = their_size / our_size
     for reach, stiffness in rounds:
@@ -111,7 +111,7 @@ def fit_warp(content: Sight, reference: Sight, counted: Tensor | float = 1) -> F
     return Fit(places, sheet.turns, merit, (mass @ likeness / mass.sum()).item())
 
 
-def _face_frame(sight: Sight) -> tuple[Tensor, Tensor]:
+def face_frame(sight: Sight) -> tuple[Tensor, Tensor]:
     """The face's centre and radius."""
     shares = F.normalize((sight.face - sight.face.max() / 4).clamp(min=0), p=1, dim=0)
     centre = (shares * sight.centres).sum()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vct.imaging.tensors import blur, energy, luma
+from vct.imaging.tensors import blur, energy, luma, rescaled, softly_limited
 from vct.settings import Settings
 
 SLACK = 0.1  # edges with less contrast than this are not held
@@ -44,7 +44,7 @@ def find_faces(pixels: Tensor) -> Tensor:
 
     shrink = min(SEARCHED / math.sqrt(pixels[0, 0].numel()), 1)
     shape = [max(round(shrink * side), 1) for side in pixels.shape[2:]]
-    grey = F.interpolate(luma(pixels), shape, mode="bilinear", antialias=True)[0, 0].numpy()
+    grey = rescaled(luma(pixels), shape)[0, 0].numpy()
     y, x = (torch.arange(side) - side / 2 for side in shape)
     faces, sizes = torch.zeros(shape), ((SMALLEST,) * 2, (min(shape),) * 2)
     for tilt in TILTS if min(shape) > SMALLEST else ():
@@ -65,7 +65,7 @@ def spare_faces(result: Tensor, content: Tensor, faces: Tensor) -> Tensor:
     """The result, with only its fine and gentle strokes left on the faces."""
     change = result - content
     fine = change - blur(change, BROAD)
-    return result.lerp(content + fine / (1 + (luma(fine) / BOLDEST).square()).sqrt(), faces)
+    return result.lerp(content + softly_limited(fine, BOLDEST), faces)
 
 
 @cache
