@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw, ImageOps
-from scipy.ndimage import gaussian_filter
+from PIL import Image, ImageOps
 from skimage.color import rgb2lab
+from skimage.feature import match_template
 
 import vct
 from tests.conftest import CAT, PAINTING, PHOTO, QUICK, ROOT, psnr, small
@@ -61,16 +61,14 @@ def test_a_subject_takes_the_references_coat_and_the_ground_stays(lite, cats):
 
 
 def test_a_redrawn_face_keeps_its_gaze_and_takes_none_of_the_references_ground(lite):
-    """A glint marks where the eye looks. The panda's whiskers lie over green leaves."""
-    results = []
-    for x in (162, 182):
-        cat = Image.open(CAT)
-        ImageDraw.Draw(cat).circle((x, 116), 5, "white")
-        results.append(np.asarray(lite.translate(cat, PANDA).image, float))
-    change = gaussian_filter(np.subtract(*results).mean(2)[90:145, 140:210], 2)
-    left, right = (k % change.shape[1] for k in (change.argmax(), change.argmin()))
-    assert change.max() > 25 and change.min() < -25 and 10 < right - left < 25
-    assert (results[0][..., 1] > results[0][..., 0] + 20).sum() < 100
+    """The cat's pupil is a slit beside a glint. The panda's whiskers lie over green leaves."""
+    result = lite.translate(CAT, PANDA).image
+    pupil = Image.open(CAT).convert("L").crop((152, 96, 192, 136))
+    around = np.asarray(result.convert("L"))[80:160, 130:220]
+    found = [match_template(around, np.asarray(pupil.resize((n, n)))).max() for n in range(28, 41)]
+    assert max(found) > 0.9
+    red, green, _ = np.moveaxis(np.asarray(result, float), 2, 0)
+    assert (green > red + 20).sum() < 100
 
 
 def test_matching_works_with_a_mask_strength_kept_colours_and_a_blend(lite, cats):

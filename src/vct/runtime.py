@@ -118,7 +118,7 @@ class Runtime:
     def match(self, content: Sight, reference: Picture, settings: Settings) -> Match:
         planes, colours_only = self._planes(reference, settings), settings.redraw == "never"
         seed = None if colours_only else settings.seed
-        key = *map(_digest, (content.pixels, content.opacity, *planes)), colours_only, settings.seed
+        key = *map(_digest, (content.pixels, content.opacity, *planes)), seed
         if key not in self._matches:
             theirs = self.sight(*planes)
             mirror = partial(self.sight, *(x.flip(3) for x in planes))
