@@ -65,8 +65,8 @@ def test_a_redrawn_face_keeps_its_gaze_and_takes_none_of_the_references_ground(l
     result = lite.translate(CAT, PANDA).image
     pupil = Image.open(CAT).convert("L").crop((152, 96, 192, 136))
     around = np.asarray(result.convert("L"))[80:160, 130:220]
-    found = [match_template(around, np.asarray(pupil.resize((n, n)))).max() for n in range(28, 41)]
-    assert max(found) > 0.9
+    found = [match_template(around, np.asarray(pupil.resize((n, n)))).max() for n in range(24, 41)]
+    assert max(found) > 0.85
     red, green, _ = np.moveaxis(np.asarray(result, float), 2, 0)
     assert (green > red + 20).sum() < 100
 

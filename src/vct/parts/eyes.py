@@ -40,16 +40,19 @@ def with_own_gaze(drawn: Tensor, content: Sight, dino: Dino) -> Tensor:
     """Unless both eyes are plain to see in both pictures, they stay as they were drawn."""
     places, (middle, radius) = pixel_places(drawn.shape[2:]), face_frame(content)
     drawn, view = content.pixels.lerp(drawn, content.subject), VIEW * radius
-    likely = blur(content.features, 0.7).flatten() * ((content.centres - middle).imag < radius / 10)
+    likely = blur(content.features, 0.7).flatten()
+    searched = (content.centres - middle).imag < radius / 10  # above nose and mouth
     pairs = []
     for _ in range(2):
-        guess = content.centres[likely.argmax()]
-        likely = likely * ((content.centres - guess).abs() > 0.7 * radius)
-        own = _eye_near(guess, content.pixels, view, dino)
-        own = own and _eye_near(own.centre, content.pixels, view, dino)
+        guess = content.centres[(likely * searched).argmax()]
+        if own := _eye_near(guess, content.pixels, view, dino):  # and again, with it in the middle
+            view = view.maximum(9 * own.size)
+            own = _eye_near(own.centre, content.pixels, view, dino)
         if not (own and (new := _eye_near(own.centre, drawn, view, dino))):
             return drawn
         pairs.append((own, new))
+        away = content.centres - own.centre  # the other eye is beside this one
+        searched = (away.abs() > 4.5 * own.size) & (away.imag.abs() < 0.5 * away.real.abs())
 
     larger = torch.stack([own.size / new.size for own, new in pairs]).mean().clamp(max=1.6)
     if larger < SMALLEST:
@@ -70,8 +73,8 @@ def _eye_near(place: Tensor, pixels: Tensor, view: Tensor, dino: Dino) -> Eye | 
     places = place + view * (pixel_places((CLOSE_UP, CLOSE_UP)) / CLOSE_UP - (0.5 + 0.5j))
     close = sample(pixels, places, pixels.shape[2:], "bicubic")[None].clamp(-1, 1)
     sight = see(dino, close, torch.ones_like(close[:, :1]), CLOSE_UP)
-    likely = F.interpolate(blur(sight.features, 0.6), CLOSE_UP, mode="bilinear").flatten()
-    central = likely * (-((places - place).abs() / (0.6 * view)).square()).exp().flatten()
+    likely = F.interpolate(blur(sight.features, 0.8), CLOSE_UP, mode="bilinear").flatten()
+    central = likely * (-((places - place).abs() / view).square()).exp().flatten()
     inside = central > central.max() / 2
     if likely[inside].mean() < SURE or inside.float().mean() > 0.65:
         return None
