@@ -113,6 +113,9 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--passes", type=int, default=30, help="for each optimisation; see --time")
     parser.add_argument("--time", action="store_true", help="time each method on one pair")
     parser.add_argument("--tune", action="store_true", help="run the trials on the tuning half")
+    parser.add_argument(
+        "--curves", action="store_true", help="only the dials, on each picture once"
+    )
     args = parser.parse_args(argv)
     quietly()
     comparison = Comparison(args, "tuning" if args.tune or args.time else "final")
@@ -121,6 +124,8 @@ def main(argv: list[str] | None = None) -> None:
         table(["method", "seconds"], comparison.time_rows())
     elif args.tune:
         table(["method", "trial", *SCORES], comparison.trial_rows(diagonal[::3]))
+    elif args.curves:
+        table(["method", "dial", *SCORES], comparison.curve_rows(diagonal))
     else:
         comparison.make(pairs := list(product(range(args.count), range(args.count))))
         table(["method", *SCORES, "the first has the closer texture"], comparison.rows(pairs))

@@ -70,8 +70,10 @@ def measure(folder: Path, scale: int, device: str, dtype: torch.dtype, steps: in
         return call[-1]
 
     options = {"strength": 1, "num_inference_steps": steps, "callback_on_step_end": mark}
-    total = seconds(
-        lambda: pipeline("a painting", Image.open(EXAMPLES / "astronaut.jpg"), **options)
-    )
+    draw = partial(pipeline, "a painting", Image.open(EXAMPLES / "astronaut.jpg"), **options)
+    if unet.device.type != "cpu":  # where a first call loads kernels
+        draw()
+        marks.clear()
+    total = seconds(draw)
     total += (20 - len(marks)) * (marks[-1] - marks[0]) / (len(marks) - 1)
     return Baselines(counter.get_total_flops(), unit, total, peak_gigabytes())

@@ -53,6 +53,7 @@ def add_safety_checker(folder, threshold):
     (folder / "feature_extractor/preprocessor_config.json").write_text(json.dumps(old_style))
     edit(
         folder / "model_index.json",
+        feature_extractor=["transformers", "CLIPImageProcessor"],
         safety_checker=["stable_diffusion", "StableDiffusionSafetyChecker"],
     )
 

@@ -26,11 +26,11 @@ def test_moments_and_their_gradient_are_the_definitions(height, width, channels,
     torch.testing.assert_close((ours, gradients[0]), (theirs, gradients[1]))
 
 
-def test_descent_finds_a_minimum_where_it_is_free_and_survives_a_cliff():
-    goal, freedom = torch.linspace(1, 2, 6), torch.tensor([0.0, 1, 1, 1, 1, 1])
-    *_, found = descend(lambda x: (x - goal).square().mean(), freedom, 10)
-    torch.testing.assert_close(found, goal * freedom)
-    *_, found = descend(lambda x: (1 - x).sqrt().mean(), freedom, 30)
+def test_descent_finds_a_minimum_and_survives_a_cliff():
+    goal = torch.linspace(1, 2, 6)
+    *_, found = descend(lambda x: (x - goal).square().mean(), goal, 10)
+    torch.testing.assert_close(found, goal)
+    *_, found = descend(lambda x: (1 - x).sqrt().mean(), goal, 30)
     assert found.isfinite().all() and found.max() <= 1
 
 

@@ -1,12 +1,15 @@
 import errno
+import io
 import os
 
+import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageCms
 
 import vct
 from tests.conftest import PHOTO, small
 from vct import Result, VctError, VctWarning
+from vct.imaging.reading import read_picture
 from vct.recipe import ModelIdentity, Recipe
 from vct.result import recipe_of_picture
 
@@ -62,3 +65,29 @@ def test_a_full_disk_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch)
     with pytest.raises(VctError, match=r"a\.png: No space left"):
         Result(small(PHOTO), SETTINGS, RECIPE).save(tmp_path / "a.png")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp", "avif", "heic", "tiff"])
+def test_a_result_keeps_its_contents_dpi_and_is_tagged_as_srgb(mini, tmp_path, suffix):
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    small(PHOTO).save(tmp_path / "in.jpg", dpi=(300, 240), exif=turned)
+    mini.translate(tmp_path / "in.jpg", PHOTO, preset="photo", size=64).save(
+        a := tmp_path / f"a.{suffix}"
+    )
+    with Image.open(a) as image:
+        stated = image.info.get("dpi") or [image.getexif()[tag] for tag in (282, 283)]
+        assert [round(x) for x in stated] == [240, 300]
+        assert "sRGB" in ImageCms.getProfileDescription(io.BytesIO(image.info["icc_profile"]))
+    assert read_picture(a).dpi == pytest.approx((240, 300), abs=0.01)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tiff"])
+def test_no_dpi_is_made_up_and_the_tag_changes_no_colour(mini, tmp_path, suffix):
+    camera = Image.Exif()
+    camera[ExifTags.Base.Make] = "any"
+    Image.fromarray(np.asarray(small(PHOTO))).save(file := tmp_path / f"in.{suffix}", exif=camera)
+    result = mini.translate(file, PHOTO, strength=0)
+    result.save(tmp_path / "a.png")
+    assert "dpi" not in Image.open(tmp_path / "a.png").info
+    assert read_picture(tmp_path / "a.png").rgb.tobytes() == result.image.tobytes()

@@ -50,7 +50,8 @@ def _reasons(
             s.of(TRANSLATION).keys() - WITHOUT_REDRAWING,
             "where nothing is redrawn, as in the photo preset",
         )
-    if not (draws or (is_translating and (s.grain or s.match_parts) and s.redraw != "never")):
+    is_varied = s.grain or s.patches or s.match_colors or s.match_parts
+    if not (draws or (is_translating and is_varied and s.redraw != "never")):
         yield ["seed"], "where nothing is random: here there is no learning and no grain"
     if not s.adapter_rank:
         yield ["adapter_rate"], "without adapter_rank"
@@ -58,6 +59,8 @@ def _reasons(
         yield ["sharpen", "content_queries", "invert_reference"], "without reference_attention"
         if s.patches:
             yield ["patches"], "without reference_attention"
+    if s.stroke_size < 1 and not (s.reference_attention or s.polish or s.inking):
+        yield ["stroke_size"], "below 1, without reference_attention or polish"
     if not s.hold_edges:
         yield ["edge_slack"], "without hold_edges"
     if s.content_iterations and s.residuals:

@@ -1,5 +1,6 @@
 """The content made ready to be redrawn: in the references' palette, or part by part like them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import islice
@@ -19,8 +20,11 @@ from vct.progress import OnProgress, Stage
 from vct.runtime import Runtime
 from vct.settings import Settings
 from vct.style.grading import Grade
+from vct.style.inking import ink
 from vct.style.palette import blend_palettes, match_colours
 
+TONE_SHARES = 0.55  # how far a redrawn picture takes the palette's shares of light and dark
+SMALLEST_CANVAS = 48  # pixels a side
 MATCHED_SIDE = 512  # parts are matched at this size at most
 
 
@@ -34,11 +38,18 @@ class Start:
     is_photograph: bool = False  # that needs no brushwork
     regions: list[Tensor] = field(default_factory=list)  # each is to have its like's brushwork
     their_regions: list[list[Tensor]] = field(default_factory=list)  # each one's, in each picture
+    room: Tensor | None = None  # of a print or a drawing: how bold strokes may be at each place
     sitter: Sight | None = None  # of a portrait
 
     @property
     def is_only_coloured(self) -> bool:
         return torch.equal(self.pixels, self.coloured)
+
+    def at(self, shape: Sequence[int]) -> "Start":
+        pixels, coloured, *regions = (
+            rescaled(x, shape) for x in (self.pixels, self.coloured, *self.regions)
+        )
+        return replace(self, pixels=pixels, coloured=coloured, regions=regions)
 
     def within(self, free: Tensor, original: Tensor) -> "Start":
         """For redrawing, which may change all that is free, and has to see the rest as it is."""
@@ -60,7 +71,10 @@ def prepare(
     def in_palette() -> Tensor:
         if not settings.match_colors:
             return original
-        return match_colours(original, counted + 1e-6, blend_palettes(blend.palettes))
+        palette = blend_palettes(blend.palettes)
+        if settings.redraw == "never":  # night should be dark
+            return match_colours(original, counted + 1e-6, palette)
+        return match_colours(original, counted + 1e-6, palette, TONE_SHARES, settings.seed)
 
     def coloured_by(match: Match) -> Tensor:
         if match.grade is None:
@@ -88,6 +102,29 @@ def prepare(
         theirs = [[_eked_out(match, k) for match, _ in matches] for k in range(len(ours))]
         return replace(start, regions=ours, their_regions=theirs, sitter=sight)
     return start
+
+
+def canvas_shape(size: tuple[int, int], settings: Settings, multiple: int) -> tuple[int, int]:
+    """The height and width on which strokes come out `stroke_size` times as broad."""
+    side = max(round(settings.size / settings.stroke_size), SMALLEST_CANVAS)
+    width, height = working_size(size, side, multiple)
+    return height, width
+
+
+def inked(runtime: Runtime, start: Start, blend: Blend, settings: Settings) -> Start:
+    """As a print or a drawing, as far as the references are one."""
+    manners = runtime.manners(blend)
+    printed = sum(share * manner.printed for manner, share in manners)
+    drawn = sum(share * manner.drawn for manner, share in manners)
+    if not (printed or drawn):
+        return start
+    palette = blend_palettes(blend.palettes)
+    pixels, plain, room = ink(start.pixels, palette, printed, drawn, min(settings.stroke_size, 1))
+    plain = max(printed, drawn) * plain
+    theirs = [[m.calm + 1e-6 for m, _ in manners], [1 + 1e-6 - m.calm for m, _ in manners]]
+    return replace(
+        start, pixels=pixels, room=room, regions=[plain, 1 - plain], their_regions=theirs
+    )
 
 
 def _mean(weighted: list[tuple[Tensor, float]]) -> Tensor:

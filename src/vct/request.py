@@ -73,7 +73,9 @@ class Request:
         inputs |= numbered("reference", [picture.digest for picture in self.references])
         if self.attention:
             inputs["attention"] = getattr(self.attention, "__name__", type(self.attention).__name__)
-        networks = {"critic": critic_digest()} if self.settings.polish else {}
+        networks = (
+            {"critic": critic_digest()} if self.settings.polish or self.settings.inking else {}
+        )
         if self.settings.match_parts:
             networks["features"] = self.spec.features_digest
         return Recipe(self.spec.identity, inputs, asdict(self.settings), networks)
@@ -184,6 +186,7 @@ def settings_for(
         "match_colors": any(concept.palette is not None for concept in concepts),
         "reference_attention": any(concept.references for concept in concepts),
         "match_parts": any(concept.references for concept in concepts),
+        "inking": any(concept.references for concept in concepts),
         "polish": any(concept.references for concept in concepts),
     }
     for name in (name for name in held if not (held[name] or has_reference)):

@@ -6,11 +6,11 @@ import torch
 from PIL import Image
 
 from vct.concept import Blend
+from vct.finishing import checked_for_safety
 from vct.imaging.reading import Picture
 from vct.imaging.tensors import to_image, to_pixels, working_size
 from vct.paper.control import AttentionControl
 from vct.paper.schedule import Schedule, guided, move
-from vct.pipeline import checked_for_safety
 from vct.previews import TileProgress
 from vct.progress import OnProgress, Stage
 from vct.recipe import Recipe
@@ -49,7 +49,7 @@ def reconstruct(
         tile.of(canvas, spec.scale).lerp_(model.decode(z).cpu(), tile.fade_in(0.1, 0.4, spec.scale))
     model.require_finite("inverting", canvas)
     image = checked_for_safety(runtime, to_image(canvas))
-    image = Picture(image.resize(content.rgb.size, Image.Resampling.LANCZOS), content.alpha).image()
+    image = replace(content, rgb=image.resize(content.rgb.size, Image.Resampling.LANCZOS)).image()
     return Result(
         image, settings, Recipe(spec.identity, {"content": content.digest}, asdict(settings))
     )

@@ -24,7 +24,7 @@ from vct.cache import CacheEntry
 from vct.concept import Blend, Concept
 from vct.errors import VctError
 from vct.imaging.reading import Picture
-from vct.imaging.tensors import luma, rescaled, resized, to_pixels
+from vct.imaging.tensors import luma, rescaled, resized, to_pixels, working_size
 from vct.paper import inversion, learning
 from vct.paper.control import AttentionControl
 from vct.paper.inversion import ContentBranch
@@ -35,8 +35,9 @@ from vct.progress import OnProgress
 from vct.request import concept_recipe
 from vct.settings import Settings
 from vct.style import shortcuts
+from vct.style.manner import Manner
 from vct.style.palette import blend_palettes, find_palette
-from vct.style.polish import Texture, mixed, texture_of
+from vct.style.polish import Texture, features_of, mixed, texture_of
 from vct.style.reference import Reference, read_reference
 from vct.style.structure import find_faces
 
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from vct.backbone.safety import SafetyChecker
 
 T = TypeVar("T")
+KEPT_SIDE = 2048  # of the square whose area a concept keeps of a reference, at most
 MOST_INVERSIONS, MOST_INVERSION_BYTES = 16, 2**27
 
 
@@ -83,6 +85,7 @@ class Runtime:
         self._learned = Latest[Concept]()
         self._references = Latest[list[Reference]]()
         self._textures = Latest[list[Texture]]()
+        self._manners = Latest[list[Manner]]()
         self._faces = Latest[Tensor]()
         self._sights: LRUCache[object, Sight] = LRUCache(6)
         self._matches: LRUCache[object, Match] = LRUCache(4)
@@ -131,10 +134,9 @@ class Runtime:
         """What references give without learning: no tokens, their palette, and themselves."""
 
         def make() -> Concept:
-            small = [resized(r, self.spec.reference_size(r, settings.size)) for r in references]
-            palettes = []
+            small, palettes = list(map(_as_kept, references)), []
             for picture in small:
-                pixels, opacity = to_pixels(picture, picture.rgb.size)
+                pixels, opacity = self._planes(picture, settings)
                 if not opacity.any():
                     raise VctError("the reference is wholly transparent")
                 palettes.append((find_palette(pixels, opacity), 1 / len(small)))
@@ -152,23 +154,22 @@ class Runtime:
 
         def make() -> Concept:
             entry = CacheEntry(recipe)
-            if concept := entry.concept():
+            if settings.learn_steps and (concept := entry.concept()):
                 return concept
             seen, model = self.observe(references, settings), self.model
-            initial = learning.initial_vectors(model, settings.init, settings.tokens, settings.seed)
-            pixels = [to_pixels(picture, picture.rgb.size) for picture in seen.references]
-            batch = learning.sampler(model, pixels, settings)
+            vectors = learning.initial_vectors(model, settings.init, settings.tokens, settings.seed)
+            kept = seen.references if settings.keep_reference else ()
+            concept = replace(seen, vectors=vectors.cpu(), references=kept, recipe=recipe)
+            if not settings.learn_steps:
+                return concept
+            batch = learning.sampler(
+                model, [self._planes(r, settings) for r in seen.references], settings
+            )
             vectors, adapter = learning.learn(
-                model, initial, batch, settings, progress, entry.state(), entry.keep_state
+                model, vectors, batch, settings, progress, entry.state(), entry.keep_state
             )
-            concept = replace(
-                seen,
-                vectors=vectors.cpu(),
-                adapter={name: weight.cpu().half() for name, weight in adapter.items()},
-                references=seen.references if settings.keep_reference else (),
-                recipe=recipe,
-            )
-            entry.keep_concept(concept)
+            adapter = {name: weight.cpu().half() for name, weight in adapter.items()}
+            entry.keep_concept(concept := replace(concept, vectors=vectors.cpu(), adapter=adapter))
             return concept
 
         return self._learned.get(recipe, make)
@@ -181,10 +182,15 @@ class Runtime:
         pictures, invert = [picture for picture, _ in shares], settings.invert_reference
 
         def make() -> list[Reference]:
-            planes = (self._planes(picture, settings) for picture in pictures)
+            planes = (self._planes(picture, settings, settings.stroke_size) for picture in pictures)
             return [read_reference(self.model, *p, schedule, invert, progress) for p in planes]
 
-        inputs = self._inputs(pictures, settings), settings.steps, invert and settings.depth
+        inputs = (
+            self._inputs(pictures, settings),
+            settings.stroke_size,
+            settings.steps,
+            invert and settings.depth,
+        )
         found = self._references.get(inputs, make)
         return [(reference, share) for reference, (_, share) in zip(found, shares, strict=True)]
 
@@ -194,8 +200,10 @@ class Runtime:
         """One for each region, given its area in each of the blend's pictures; else the whole's."""
 
         def read(k: int, picture: Picture) -> list[Texture]:
-            pixels, opacity = (x.to(self.device) for x in self._planes(picture, settings))
-            features = self.critic(luma(pixels))
+            pixels, opacity = (
+                x.to(self.device) for x in self._planes(picture, settings, settings.stroke_size)
+            )
+            features = features_of(self.critic, luma(pixels))
             weights = [rescaled(area[k].to(pixels), pixels.shape[2:]) for area in areas] or [
                 opacity
             ]
@@ -207,7 +215,18 @@ class Runtime:
 
         pictures, shares = zip(*blend.pictures, strict=True)
         where = [_digest(x) for area in areas for x in area]
-        return self._textures.get((self._inputs(pictures, settings), shares, where), make)
+        return self._textures.get(
+            (self._inputs(pictures, settings), settings.stroke_size, shares, where), make
+        )
+
+    def manners(self, blend: Blend) -> list[tuple[Manner, float]]:
+        def make() -> list[Manner]:
+            planes = (to_pixels(p, working_size(p.rgb.size, Manner.SIDE, 4)) for p in pictures)
+            return [Manner.of(self.critic, *both) for both in planes]
+
+        pictures, shares = zip(*blend.pictures, strict=True)
+        found = self._manners.get([picture.digest for picture in pictures], make)
+        return list(zip(found, shares, strict=True))
 
     def faces(self, pixels: Tensor) -> Tensor:
         return self._faces.get(_digest(pixels), lambda: find_faces(pixels))
@@ -237,11 +256,21 @@ class Runtime:
             self.inversions[key] = branch
         return self.inversions[key]
 
-    def _planes(self, reference: Picture, settings: Settings) -> tuple[Tensor, Tensor]:
-        return to_pixels(reference, self.spec.reference_size(reference, settings.size))
+    def _planes(
+        self, reference: Picture, settings: Settings, stroke: float = 1
+    ) -> tuple[Tensor, Tensor]:
+        return to_pixels(reference, self.spec.reference_size(reference, settings.size, stroke))
 
     def _inputs(self, references: Sequence[Picture], settings: Settings) -> object:
         return [(r.digest, self.spec.reference_size(r, settings.size)) for r in references]
+
+
+def _as_kept(reference: Picture) -> Picture:
+    """Enlarging borrows from its finest detail, so it stays large."""
+    (width, height), most = reference.rgb.size, KEPT_SIDE**2
+    if width * height <= most:
+        return Picture(reference.rgb, reference.alpha)
+    return resized(reference, working_size((width, height), KEPT_SIDE, 1))
 
 
 def _digest(pixels: Tensor) -> tuple[bytes, torch.Size]:

@@ -90,6 +90,9 @@ class Settings:
     strength: float = _setting(
         TRANSLATION, 0.7, "how much changes: 0 returns the content, 1 is the most", (0, 1)
     )
+    stroke_size: float = _setting(
+        TRANSLATION, 1.0, "the breadth of the reference's strokes: 2 is twice as broad", (0.25, 4)
+    )
     keep_colors: bool = _setting(TRANSLATION, False, "take the texture without the palette")
     prompt: str = _setting(TRANSLATION, "", "words to follow alongside the concept")
     steps: int = _setting(TRANSLATION, 20, "diffusion steps", (2, 500))
@@ -127,6 +130,11 @@ class Settings:
         "always",
         "when to invert and fuse; with art, a photograph whose parts matched is left as it is",
         choices=("always", "art", "never"),
+    )
+    inking: bool = _setting(
+        TRANSLATION,
+        False,
+        "after a print or a drawing, keep fields flat, paper bare and lines clean",
     )
     grain: float = _setting(
         TRANSLATION, 0.0, "fresh noise for flat areas, which lets texture grow there", (0, 2)

@@ -10,6 +10,9 @@ from vct.backbone.weights import TensorFile, Weights
 from vct.files import BUNDLED
 
 WEIGHTS = BUNDLED / "critic" / "model.safetensors"
+PRINTS = WEIGHTS.with_name(
+    "prints.safetensors"
+)  # a linear probe that tells a print by its features
 WIDTHS = (16, 48, 96, 128, 160)
 
 
@@ -44,7 +47,7 @@ def load_critic(device: torch.device, dtype: torch.dtype) -> Critic:
 
 
 def critic_digest() -> str:
-    return xxhash.xxh3_128_hexdigest(WEIGHTS.read_bytes())
+    return xxhash.xxh3_128_hexdigest(WEIGHTS.read_bytes() + PRINTS.read_bytes())
 
 
 def _convolution(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:

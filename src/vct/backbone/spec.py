@@ -17,7 +17,7 @@ from vct.backbone.weights import read_weights
 from vct.errors import VctError, explained
 from vct.files import PathLike
 from vct.imaging.reading import Picture
-from vct.imaging.tensors import working_size
+from vct.imaging.tensors import SHORTEST_SIDE, working_size
 from vct.recipe import ModelIdentity
 
 INDEX, OWN_DEFAULTS, SCHEDULE = "model_index.json", "vct.json", "scheduler/scheduler_config.json"
@@ -139,8 +139,10 @@ class ModelSpec:
         """References are never tiled: a larger result has more strokes, not larger ones."""
         return min(size, self.resolution)
 
-    def reference_size(self, reference: Picture, size: int) -> tuple[int, int]:
-        return working_size(reference.rgb.size, self.reference_side(size), self.scale)
+    def reference_size(self, reference: Picture, size: int, stroke: float = 1) -> tuple[int, int]:
+        """Finer strokes come from a smaller reference, and broader ones from a smaller canvas."""
+        side = max(round(min(stroke, 1) * self.reference_side(size)), SHORTEST_SIDE)
+        return working_size(reference.rgb.size, side, self.scale)
 
     @cached_property
     def token_widths(self) -> tuple[int, ...]:

@@ -14,6 +14,7 @@ EVERYDAY = {  # beside a command's own arguments, each with what there is room t
     "model": "lite or mini for any CPU (default: Stable Diffusion)",
     "preset": "fast (default), photo, instant or paper",
     "strength": "how much changes, from 0 to 1 (default: 0.7)",
+    "stroke_size": "2 makes strokes twice as broad (default: 1)",
     "keep_colors": "take the texture without the palette",
     "mask": "only its white area changes",
     "select": "only the thing at that pixel changes",

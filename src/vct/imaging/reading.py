@@ -5,14 +5,16 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
 import pillow_heif
 import xxhash
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
 
 from vct.errors import VctError, explained, warn
 from vct.files import PathLike
@@ -31,13 +33,15 @@ _LIMIT_LOCK = threading.RLock()
 class Picture:
     rgb: Image.Image
     alpha: Image.Image | None = None
+    dpi: tuple[float, float] | None = None  # across and down, if its file says
 
     def __hash__(self) -> int:
         return hash(self.digest)
 
     def image(self) -> Image.Image:
-        """A copy with its alpha joined on."""
+        """A copy with its alpha joined on, and any `info["dpi"]`."""
         image = self.rgb.copy()
+        image.info = {"dpi": self.dpi} if self.dpi else {}
         if self.alpha is not None:
             image.putalpha(self.alpha)
         return image
@@ -125,7 +129,7 @@ def _as_shown(image: Image.Image, name: str) -> Picture:
             warn(f"{name} has several frames; only one is used")
         if image.width * image.height > MOST_PIXELS:
             raise ValueError(TOO_LARGE)
-        profile = image.info.get("icc_profile")
+        profile, dpi = image.info.get("icc_profile"), _dpi(image)
         image = _in_8_bits(ImageOps.exif_transpose(image))
         alpha = None
         if image.has_transparency_data:
@@ -133,7 +137,21 @@ def _as_shown(image: Image.Image, name: str) -> Picture:
             alpha = image.getchannel("A")
         rgb = _in_srgb(image, profile, name)
     rgb.info.clear()
-    return Picture(rgb) if alpha is None else cut_out(rgb, alpha)
+    return replace(Picture(rgb) if alpha is None else cut_out(rgb, alpha), dpi=dpi)
+
+
+def _dpi(image: Image.Image) -> tuple[float, float] | None:
+    """Pillow makes up 72 for a JPEG without one, and 1 for a TIFF; so those are read from EXIF."""
+    tags, stated = image.getexif(), image.info.get("dpi")
+    is_unsure = image.format in ("TIFF", "JPEG", "MPO") and not image.info.get("jfif_unit")
+    if not stated or is_unsure:
+        per_inch = {2: 1, 3: 2.54}.get(tags.get(Tag.ResolutionUnit, 2), 0)
+        stated = [tags.get(Tag.XResolution, 0), tags.get(Tag.YResolution, 0)]
+        stated = [per_inch * x if isinstance(x, Real) else 0 for x in stated]
+    across, down = (float(x) for x in stated)
+    if not (1 < across < 65_536 and 1 < down < 65_536):
+        return None
+    return (down, across) if tags.get(Tag.Orientation) in (5, 6, 7, 8) else (across, down)
 
 
 def cut_out(rgb: Image.Image, alpha: Image.Image) -> Picture:

@@ -43,6 +43,11 @@ def to_pixels(picture: Picture, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
     return _filled(pixels, opacity), opacity
 
 
+def to_levels(image: Image.Image) -> Tensor:
+    """[1, channels, height, width], from 0 to 255."""
+    return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)[None].float()
+
+
 def to_plane(grey: Image.Image, size: tuple[int, int]) -> Tensor:
     """[1, 1, height, width] in [0, 1]."""
     return torch.from_numpy(np.array(grey.resize(size, Image.Resampling.BOX)))[None, None] / 255
@@ -79,6 +84,11 @@ def blur(x: Tensor, sigma: float) -> Tensor:
         for k, weight in enumerate(kernel.tolist()):
             x.add_(padded.narrow(side, k, x.size(side)), alpha=weight)
     return x
+
+
+def ramp(x: Tensor, start: float, end: float) -> Tensor:
+    """0 up to `start` and 1 from `end` on, whichever is the larger."""
+    return ((x - start) / (end - start)).clamp(0, 1)
 
 
 def blur_within(x: Tensor, area: Tensor, sigma: float) -> Tensor:

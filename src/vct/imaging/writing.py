@@ -1,10 +1,12 @@
 """Saving a picture in the format that its name asks for, with texts in its metadata."""
 
 import io
+import struct
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from vct.errors import VctError, explained, warn
 from vct.files import write_atomically
@@ -31,12 +33,14 @@ def save_image(
 
 
 def encoded(image: Image.Image, path: Path, texts: dict[str, str] | None = None) -> bytes:
-    kind = format_of(path, image.size)
+    kind, dpi = format_of(path, image.size), image.info.get("dpi")
     if image.mode == "RGBA" and kind in WITHOUT_ALPHA:
         message = f"{path} is laid on white, since {kind} cannot hold the picture's alpha"
         warn(message)
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-    options = _metadata(kind, texts or {})
+    options = _metadata(kind, texts or {}, dpi) | ({"dpi": dpi} if dpi else {})
+    if image.mode != "L":
+        options["icc_profile"] = _srgb()
     if kind in ("JPEG", "WEBP", "AVIF", "HEIF"):
         options["quality"] = 95
     elif kind == "PNG":
@@ -54,7 +58,14 @@ def for_notebook(image: Image.Image) -> bytes:
     return encoded(small, Path("shown.png"))
 
 
-def _metadata(kind: str, texts: dict[str, str]) -> dict[str, Any]:
+@cache
+def _srgb() -> bytes:
+    """With a fixed date in its header, so that equal pictures are equal files."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile[:24] + struct.pack(">6H", 2000, 1, 1, 0, 0, 0) + profile[36:]
+
+
+def _metadata(kind: str, texts: dict[str, str], dpi: tuple[float, float] | None) -> dict[str, Any]:
     texts = {name: text.encode(errors="replace").decode() for name, text in texts.items()}
     if kind == "PNG":
         chunks = PngImagePlugin.PngInfo()
@@ -64,6 +75,9 @@ def _metadata(kind: str, texts: dict[str, str]) -> dict[str, Any]:
     if kind == "GIF":
         return {"comment": texts.get("vct", "")}
     exif = Image.Exif()
+    if dpi:  # WebP, AVIF and HEIF have no other place for it
+        exif[ExifTags.Base.XResolution], exif[ExifTags.Base.YResolution] = dpi
+        exif[ExifTags.Base.ResolutionUnit] = 2  # inches
     if "vct" in texts:
         exif[ExifTags.Base.ImageDescription] = texts["vct"]
     if "parameters" in texts:

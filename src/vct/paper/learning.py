@@ -79,8 +79,6 @@ def learn(
     Any state that `keep` was handed can be `resumed` from, and leads to the same end.
     """
     vectors = initial.clone()
-    if not settings.learn_steps:
-        return vectors, {}
     adapter = initial_adapter(model.unet, settings.adapter_rank, settings.seed)
     weights = [weight.requires_grad_() for weight in (vectors, *adapter.values())]
     groups = [{"params": weights[:1]}, {"params": weights[1:]}]

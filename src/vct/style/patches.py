@@ -14,10 +14,12 @@ from torch.nn import functional as F
 from vct.imaging.tensors import blur, energy
 from vct.style.reference import Reference, ReferenceAttention, grid, visible
 
-DETAIL = 3.0  # latent positions: what is finer than this comes from the reference
+DETAIL = 2.0  # latent positions: what is finer than this comes from the reference
 VARIETY = 0.9  # how far a patch that nothing looks at is made up for it
 COHERENCE = 2.0  # the reward, in logits, for continuing a neighbour's patch
-REGION = 30.0  # and for a patch from the like region
+CHANCE = 35.0  # for one of those that the seed proposes
+PROPOSALS, SPAN = 32, 8  # how many it proposes, and over how many positions each runs on
+REGION = 70.0  # and for a patch from the like region
 SCORES_AT_ONCE = 2**24
 
 
@@ -30,6 +32,7 @@ class Brush:
     def __init__(
         self,
         attention: ReferenceAttention,
+        seed: int,
         regions: Sequence[Tensor] = (),
         their_regions: Sequence[Sequence[Tensor]] = (),
     ) -> None:
@@ -37,7 +40,7 @@ class Brush:
         self.attention, self.sources = attention, []
         for k, (reference, weight) in enumerate(attention.references):
             pairs = [(ours, theirs[k]) for ours, theirs in zip(regions, their_regions, strict=True)]
-            self.sources.append((Patches(reference, pairs), weight / norm))
+            self.sources.append((Patches(reference, seed, pairs), weight / norm))
 
     def paint(self, share: float, i: int, x: Tensor) -> Tensor | None:
         queries, self.attention.queries = self.attention.queries, {}
@@ -50,11 +53,13 @@ class Brush:
 class Patches:
     """One reference's patches in one run. Each step's choice builds on the one before."""
 
-    def __init__(self, reference: Reference, regions: Sequence[tuple[Tensor, Tensor]] = ()) -> None:
+    def __init__(
+        self, reference: Reference, seed: int, regions: Sequence[tuple[Tensor, Tensor]] = ()
+    ) -> None:
         memory = reference.memories[0]
         most = max(call.positions for call in memory.values())
         self.layers = [name for name, call in memory.items() if call.positions == most]
-        self.reference, self.regions = reference, regions
+        self.reference, self.seed, self.regions = reference, seed, regions
         self.picks: Tensor | None = None  # for each position, its place in the reference's grid
 
     def detail(self, i: int, queries: dict[str, Tensor], like: Tensor) -> Tensor:
@@ -68,6 +73,8 @@ class Patches:
         for ours, area in self.regions:  # a further channel for each, which rewards staying in it
             q = torch.cat([q, REGION * F.adaptive_avg_pool2d(ours, shape).view(-1, 1).to(q)], 1)
             k = torch.cat([k, F.adaptive_avg_pool2d(area, theirs).view(-1, 1).to(k)[seen]], 1)
+        if self.picks is None:
+            self.proposals = _proposals(shape, theirs, self.seed).to(seen)
         self.picks = self._pick(q, k, seen, theirs).view(shape)
         return _paste(source, self.picks, stride)[..., : like.size(2), : like.size(3)]
 
@@ -76,14 +83,16 @@ class Patches:
         key_at[seen] = torch.arange(len(seen), device=seen.device)
         picks = seen.new_empty(len(q))
         blocks = -(-len(q) * len(k) // SCORES_AT_ONCE)
-        rivals = None if self.picks is None else key_at[_continuations(self.picks, theirs)]
+        favoured = [(key_at[self.proposals], CHANCE)]
+        if self.picks is not None:
+            favoured.append((key_at[_continuations(self.picks, theirs)], COHERENCE))
         for block in range(blocks):
             rows = slice(block, None, blocks)  # interleaved, so each block stands for the whole
             scores = q[rows] @ k.T
             scores -= scores.amax(1, keepdim=True)
             scores -= VARIETY * scores.amax(0)
-            if rivals is not None:
-                scores.scatter_add_(1, rivals[rows].clamp(min=0), COHERENCE * (rivals[rows] >= 0))
+            for keys, reward in favoured:
+                scores.scatter_add_(1, keys[rows].clamp(min=0), reward * (keys[rows] >= 0))
             picks[rows] = seen[scores.max(1).indices]
         return picks
 
@@ -91,6 +100,25 @@ class Patches:
 def _joined(parts: list[Tensor]) -> Tensor:
     """[positions, channels], such that a dot product sums the logits of every layer and head."""
     return torch.cat([part[0].transpose(0, 1).flatten(1) for part in parts], 1).float()
+
+
+def _proposals(ours: tuple[int, int], theirs: tuple[int, int], seed: int) -> Tensor:
+    """[positions, PROPOSALS]: places in the reference, in squares that are copied whole."""
+    rng = torch.Generator().manual_seed(seed)
+    y, x = (
+        torch.arange(side) + torch.randint(SPAN, [PROPOSALS, 1], generator=rng) for side in ours
+    )
+    y, x, k = y[:, :, None], x[:, None], torch.arange(PROPOSALS)[:, None, None]
+    squares = [PROPOSALS, *(side // SPAN + 2 for side in ours)]
+    row, column = (
+        (
+            torch.randint(max(side - SPAN, 1), squares, generator=rng)[k, y // SPAN, x // SPAN]
+            + at % SPAN
+        )
+        % side
+        for side, at in zip(theirs, (y, x), strict=True)
+    )
+    return (row * theirs[1] + column).flatten(1).T
 
 
 def _continuations(picks: Tensor, theirs: tuple[int, int]) -> Tensor:

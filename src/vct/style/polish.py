@@ -11,13 +11,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vct.backbone.critic import Critic
-from vct.imaging.tensors import luma
+from vct.imaging.tensors import blur, luma
 from vct.progress import OnProgress, Stage
 from vct.settings import Settings
+from vct.style.inking import confined
 from vct.style.tiles import Tile
 
 HOLD = 0.125  # the weight of the content's shapes, beside the reference's texture
-RIM = 3  # pixels left alone, where the critic would fight its own padding
+MARGIN = 8  # pixels mirrored around a picture, so that the critic's own padding is never counted
+BROAD = 1.0  # how much faster broad changes move than fine ones, which the critic feels most
+GAINS = 0.7, 1.15  # the least and the most by which contrast is made like the reference's
 
 LEVELS = (1.0, 2.0, 1.0, 0.3)  # how much each of the critic's scales counts, finest first
 WHITENING = 0.5  # 0 attends to the strongest features only, and 1 to all alike
@@ -32,7 +35,9 @@ def polish(
     canvas: Tensor,
     content: Tensor,
     free: Tensor,
+    room: Tensor | None,
     wanted: Sequence[tuple[Tensor, Texture]],
+    their_tones: Tensor,
     tiles: Sequence[Tile],
     settings: Settings,
     progress: OnProgress,
@@ -44,7 +49,8 @@ def polish(
     """
     free, tiles = free.to(critic.device), [tile for tile in tiles if tile.of(free).any()]
     areas = [free * area.to(free) + 1e-9 * (len(wanted) > 1) for area, _ in wanted]
-    seen = (critic(luma(tile.of(canvas))) for tile in tiles)
+    gain, shift = _exposure(luma(canvas)[free.cpu() > 0], their_tones)
+    seen = (features_of(critic, gain * luma(tile.of(canvas)) + shift) for tile in tiles)
     own = [[texture_of(x, t.of(area)) for area in areas] for t, x in zip(tiles, seen, strict=True)]
     sizes = torch.tensor([[tile.of(area).sum() for area in areas] for tile in tiles])
     wholes = [
@@ -55,13 +61,18 @@ def polish(
     steps = iter(Stage("polishing", settings.polish * len(tiles), progress))
 
     def work_on(tile: Tile, targets: list[Texture], shares: Tensor) -> None:
-        start, shapes = tile.of(canvas).clone(), _shapes(critic(luma(tile.of(content))))
-        grey, fade = luma(start).to(free), tile.fade_in(0.1, 0.6).to(free)
-        fade = F.pad(fade[..., RIM:-RIM, RIM:-RIM], [RIM] * 4)
+        start, fade = tile.of(canvas).clone(), tile.fade_in(0.1, 0.6).to(free)
+        grey, own = ((gain * luma(x) + shift).to(free) for x in (start, tile.of(content)))
+        shapes = _shapes(features_of(critic, own))
 
-        def loss(change: Tensor) -> Tensor:
+        def strokes(x: Tensor) -> Tensor:
+            if room is None:
+                return fade * (x + BROAD * blur(x, 1.5))
+            return fade * confined(x, gain * tile.of(room).to(x))
+
+        def loss(x: Tensor) -> Tensor:
             next(steps)
-            features = critic(grey + change)
+            features = features_of(critic, grey + strokes(x))
             drift = torch.stack(list(map(F.mse_loss, _shapes(features), shapes))).sum()
             total = HOLD / settings.strength_scale * drift
             for area, gap, target, share in zip(
@@ -71,9 +82,9 @@ def polish(
                     total = total + share * gap(texture_of(features, tile.of(area)), target)
             return total
 
-        kept = tile.fade_out(canvas, 4 * RIM)
-        for change in descend(loss, fade, settings.polish):
-            tile.of(canvas).copy_(start + kept * change.to(start))
+        kept = tile.fade_out(canvas, MARGIN) / gain
+        for x in descend(loss, fade, settings.polish):
+            tile.of(canvas).copy_(start + kept * strokes(x).to(start))
 
     for tile, textures, size in zip(tiles, own, sizes, strict=True):
         aims = zip(textures, wanted, wholes, strict=True)
@@ -84,17 +95,40 @@ def polish(
     next(steps, None)  # reports the end
 
 
-def descend(loss: Callable[[Tensor], Tensor], freedom: Tensor, steps: int) -> Iterator[Tensor]:
+def _exposure(ours: Tensor, theirs: Tensor) -> tuple[float, float]:
+    """The gain and shift that make our tones like theirs, so that polishing has no need to."""
+    gain = ((theirs.std() + 0.02) / (ours.std(correction=0) + 0.02)).clamp(*GAINS)
+    return gain.item(), (theirs.mean() - gain * ours.mean()).item()
+
+
+def features_of(critic: Critic, grey: Tensor) -> list[Tensor]:
+    """Each level covers the picture and no more."""
+    features = []
+    for k, level in enumerate(critic(_mirrored(grey))):
+        cut = MARGIN >> k
+        features.append(level[..., cut : level.size(2) - cut, cut : level.size(3) - cut])
+    return features
+
+
+def _mirrored(x: Tensor) -> Tensor:
+    """By slices, since CUDA's own padding has no repeatable gradient."""
+    for side in (2, 3):
+        first, last = x.narrow(side, 0, MARGIN), x.narrow(side, -MARGIN, MARGIN)
+        x = torch.cat([first.flip(side), x, last.flip(side)], side)
+    return x
+
+
+def descend(loss: Callable[[Tensor], Tensor], like: Tensor, steps: int) -> Iterator[Tensor]:
     """L-BFGS from 0, at one pass a step. With no line search, it yields only points that gain."""
-    x, least = torch.zeros_like(freedom, requires_grad=True), torch.inf
-    lbfgs = torch.optim.LBFGS([x], 1, 1, history_size=8, tolerance_grad=0, tolerance_change=0)
+    x, least = torch.zeros_like(like, requires_grad=True), torch.inf
+    lbfgs = torch.optim.LBFGS([x], 1, 1, history_size=20, tolerance_grad=0, tolerance_change=0)
     for _ in range(steps):
         with torch.enable_grad():
-            value = x.numel() * loss(point := freedom * x)
+            value = x.numel() * loss(x)
             x.grad = torch.autograd.grad(value, x)[0].contiguous()
         if value < least:
             least = value.item()
-            yield point.detach()
+            yield x.detach().clone()
         lbfgs.step(value.detach)
 
 

@@ -9,13 +9,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from vct.imaging.filters import bilateral_filter
 from vct.imaging.tensors import blur, energy, luma, rescaled, softly_limited
 from vct.settings import Settings
 
 SLACK = 0.1  # edges with less contrast than this are not held
 CROWDING = 0.4  # an edge among many others is texture, and counts for less
 SOFTNESS = 0.45  # latent positions: what is finer than this is free even at an edge
-LAYOUT = 0.3  # the share of the broad colours that each step takes back from the content
+NARROW = 0.5  # the power by which the grip falls away from the edge itself
+NOISE = 0.03  # a step in colour below this, from −1 to 1, is no edge
+LAYOUT = 0.5  # the share of the broad colours that each step takes back from the content
 
 SEARCHED = 288  # the side of the square whose area is searched
 SMALLEST = 24  # of a face there: the detector's own window
@@ -27,15 +30,33 @@ BOLDEST = 0.1  # and no stroke departs from it by much more, on a scale of −1 
 
 
 class Edges:
+    """A wide grip would leave a bare halo, so around an edge only its step is restored."""
+
     def __init__(self, content: Tensor, looseness: float) -> None:
         contrast = energy(blur(content, 0.5) - blur(content, 2), 1)
         rivals = looseness**2 * (SLACK**2 + CROWDING * blur(contrast, 8))
         self.content, self.softness = content, SOFTNESS * looseness + 0.01
-        self.grip = contrast / (contrast + rivals + 1e-8)
+        self.steps = content - blur(content, 3)
+        self.reach = contrast / (contrast + rivals / 4 + 1e-8) / (energy(self.steps, 1.5) + 1e-3)
+        sharp = energy(content - blur(content, 0.6), 0.4)
+        self.grip = (
+            contrast
+            / (contrast + rivals + 1e-8)
+            * (sharp / (F.max_pool2d(sharp, 5, 1, 2) + 1e-4)) ** NARROW
+        )
 
     def hold(self, _step: int, x: Tensor) -> Tensor:
         x = x + LAYOUT * blur(self.content - x, 4.5)
+        lost = blur(((self.content - x) * self.steps).sum(1, keepdim=True), 1.5)
+        x = x + lost * self.reach * self.steps
         return x + self.grip * blur(self.content - x, self.softness)
+
+
+def without_noise(pixels: Tensor) -> Tensor:
+    """Inversion magnifies a flat area's noise and 8-bit steps, until they choose its strokes."""
+    smooth = bilateral_filter(pixels, blur(pixels, 1), 3, NOISE)
+    grey = luma(smooth)
+    return grey + bilateral_filter(smooth - grey, blur(grey, 0.7), 5, 2 * NOISE)
 
 
 def find_faces(pixels: Tensor) -> Tensor:

@@ -1,0 +1,103 @@
+"""What is done to redrawn pixels: polishing, sparing faces, the safety check and enlarging."""
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from vct.concept import Blend
+from vct.errors import FlaggedError
+from vct.imaging.tensors import luma, to_image
+from vct.parts.people import spare_sitter
+from vct.preparing import Start
+from vct.previews import with_canvas
+from vct.progress import OnProgress
+from vct.runtime import Runtime
+from vct.settings import Settings
+from vct.style import tiles
+from vct.style.borrowing import Source
+from vct.style.enlarging import detail_gain, enlarge
+from vct.style.inking import confined
+from vct.style.palette import blend_palettes, tones_of, within_palette
+from vct.style.polish import polish
+from vct.style.printing import enlarge_in_paint
+from vct.style.structure import spare_faces
+
+LEAST_ENLARGING = 1.2  # in area; with less, no detail is missing
+
+
+def finish(
+    runtime: Runtime,
+    result: Tensor,
+    start: Start,
+    original: Tensor,
+    free: Tensor,
+    blend: Blend,
+    settings: Settings,
+    progress: OnProgress,
+) -> Tensor:
+    if start.room is not None:
+        result = start.pixels + confined(result - start.pixels, start.room)
+    if settings.polish and free.any():
+        textures = runtime.textures(blend, start.their_regions, settings)
+        wanted = list(zip(start.regions or [torch.ones_like(free)], textures, strict=True))
+        parts = tiles.cut(result.size(2), result.size(3), runtime.spec.resolution)
+        shown, tones = with_canvas(progress, result), tones_of(blend_palettes(blend.palettes))
+        polish(
+            runtime.critic,
+            result,
+            start.pixels,
+            free,
+            start.room,
+            wanted,
+            tones,
+            parts,
+            settings,
+            shown,
+        )
+    if settings.match_colors and not start.is_photograph:
+        result = result.lerp(within_palette(result, blend_palettes(blend.palettes)), free)
+    if start.room is not None:  # nothing is lighter than the paper
+        grey, paper = luma(result), tones_of(blend_palettes(blend.palettes)).max()
+        result = result - (grey - luma(start.pixels).maximum(paper)).clamp(min=0)
+    if settings.spare_faces and start.sitter:
+        return spare_sitter(result, start.pixels, start.sitter, settings.spare_faces)
+    if settings.spare_faces:
+        return spare_faces(result, start.pixels, settings.spare_faces * runtime.faces(original))
+    return result
+
+
+def checked_for_safety(runtime: Runtime, image: Image.Image) -> Image.Image:
+    if "safety_checker" in runtime.spec.networks and runtime.safety_checker.flags(image):
+        raise FlaggedError(
+            "the model's safety checker flagged the result; --no-safety-checker turns it off"
+        )
+    return image
+
+
+def at_full_size(
+    runtime: Runtime,
+    result: Tensor,
+    original: Tensor,
+    content: Image.Image,
+    blend: Blend,
+    settings: Settings,
+    progress: OnProgress,
+) -> Image.Image:
+    """With the references' finest detail, or at a low strength the content's own."""
+    small, painted = to_image(result), min(settings.strength_scale, 1)
+    if (
+        not blend.pictures
+        or content.width * content.height < LEAST_ENLARGING * result[0, 0].numel()
+    ):
+        painted = 0
+    if painted < 1:
+        gain = Image.fromarray(detail_gain(result.clamp(-1, 1), original)[0, 0].numpy())
+        own = enlarge(small, to_image(original), gain, content)
+        if not painted:
+            return own
+    sources = []
+    for picture, share in blend.pictures:
+        width, _ = runtime.spec.reference_size(picture, settings.size, settings.stroke_size)
+        sources.append(Source(picture, width / picture.rgb.width, share))
+    large = enlarge_in_paint(small, content.size, sources, settings.seed, progress)
+    return large if painted == 1 else Image.blend(own, large, painted)
