@@ -28,7 +28,7 @@ def finest_octave(image: Image.Image) -> float:
     grey = image.convert("L")
     half = grey.resize((grey.width // 2, grey.height // 2), Image.Resampling.LANCZOS)
     back = half.resize(grey.size, Image.Resampling.LANCZOS)
-    return float(np.subtract(grey, back, dtype=np.float32).std())
+    return float((np.asarray(grey, np.float32) - np.asarray(back)).std())
 
 
 def stain(result: Image.Image, reference: Image.Image) -> float:

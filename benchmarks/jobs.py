@@ -29,7 +29,7 @@ MEGAPIXELS = 0.3, 24
 
 def timed(job: str, megapixels: float, folder: Path) -> str:
     model, content, name, preset, point = JOBS[job]
-    photo, reference = Image.open(EXAMPLES / f"{content}.jpg"), EXAMPLES / f"{name}.jpg"
+    photo, reference = Image.open(EXAMPLES / f"{content}.jpg").copy(), EXAMPLES / f"{name}.jpg"
     scale = (1e6 * megapixels / (photo.width * photo.height)) ** 0.5
     photo = photo.resize((round(scale * photo.width), round(scale * photo.height)))
     photo.save(file := folder / "content.jpg")

@@ -53,7 +53,8 @@ def flaw_rows(pictures: Path, side: int, count: int) -> Rows:
 
 
 def enlarged(photo: Path, painting: Path, megapixels: float) -> tuple[list[str], list[Image.Image]]:
-    content, reference, marks = Image.open(photo), Image.open(painting), {}
+    content, reference = (Image.open(file).convert("RGB") for file in (photo, painting))
+    marks: dict[str, list[float]] = {}
     scale = (1e6 * megapixels / (content.width * content.height)) ** 0.5
     content = content.resize((round(scale * content.width), round(scale * content.height)))
 
@@ -72,7 +73,7 @@ def enlarged(photo: Path, painting: Path, megapixels: float) -> tuple[list[str],
 
 def enlarging_rows(pictures: Path, output: Path) -> Rows:
     photos, paintings = (picture_files(pictures, "final", kind) for kind in ("photos", "paintings"))
-    cells = []
+    cells: list[Cell] = []
     for photo, painting, megapixels in zip(
         photos, paintings, (6, 6, 6, 6, 2, 12, 24, 48), strict=True
     ):

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 from PIL import Image
 
-from tests.conftest import PAINTING, PHOTO, psnr, small
+from tests.conftest import CAT, PAINTING, PHOTO, psnr, small
 from vct.cli.main import main
 
 
@@ -41,3 +41,16 @@ def test_two_workers_give_one_processs_pictures_though_one_is_killed(tmp_path, m
     assert main([*command, "-o", "alone"]) == 1
     for alone in Path("alone").iterdir():
         assert psnr(Image.open(alone), Image.open("ray" / Path(alone.name))) > 50
+
+
+def test_lite_draws_a_folder_on_ray_as_it_does_here(lite, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in").mkdir()
+    small(CAT, (180, 120)).save("in/a.png")
+    command = ["translate", "in", f"--reference={CAT.with_name('red_panda.jpg')}", "--model=lite"]
+    command += ["--size=128", "--dtype=float32"]
+    assert main([*command, "-o", "here"]) == 0
+    subprocess.run([sys.executable, "-m", "vct", *command, "--ray", "-o", "ray"], check=True)
+    on_ray = Image.open("ray/a-png.png")
+    assert psnr(on_ray, Image.open("here/a-png.png")) > 50
+    assert psnr(on_ray, Image.open("in/a.png")) < 20

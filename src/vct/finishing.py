@@ -14,7 +14,7 @@ from vct.progress import OnProgress
 from vct.runtime import Runtime
 from vct.settings import Settings
 from vct.style import tiles
-from vct.style.borrowing import Source
+from vct.style.borrowing import Source, Surface
 from vct.style.enlarging import detail_gain, enlarge
 from vct.style.inking import confined
 from vct.style.palette import blend_palettes, tones_of, within_palette
@@ -74,30 +74,40 @@ def checked_for_safety(runtime: Runtime, image: Image.Image) -> Image.Image:
     return image
 
 
+def sources_of(runtime: Runtime, start: Start, blend: Blend, settings: Settings) -> list[Source]:
+    """What enlarging borrows from: the references, or for a redrawn subject their subjects."""
+    sources = []
+    for k, (picture, share) in enumerate(blend.pictures):
+        surface = Surface.PAINT
+        if start.subject is not None:
+            picture, surface = runtime.subject_of(picture, settings), Surface.MARKS
+        elif start.room is not None:
+            manner, _ = runtime.manners(blend)[k]
+            if manner.printed > 0.5:
+                surface = Surface.FLAT
+            elif manner.drawn > 0.5:
+                surface = Surface.MARKS
+        width, _ = runtime.spec.reference_size(picture, settings.size, settings.stroke_size)
+        sources.append(Source(picture, width / picture.rgb.width, share, surface))
+    return sources
+
+
 def at_full_size(
-    runtime: Runtime,
     result: Tensor,
     original: Tensor,
     content: Image.Image,
-    blend: Blend,
+    sources: list[Source],
     settings: Settings,
     progress: OnProgress,
 ) -> Image.Image:
-    """With the references' finest detail, or at a low strength the content's own."""
-    small, painted = to_image(result), min(settings.strength_scale, 1)
-    if (
-        not blend.pictures
-        or content.width * content.height < LEAST_ENLARGING * result[0, 0].numel()
-    ):
-        painted = 0
-    if painted < 1:
+    """With the finest detail of the sources, or as strength falls with the content's own."""
+    small = to_image(result)
+    is_larger = content.width * content.height > LEAST_ENLARGING * small.width * small.height
+    borrowed = min(settings.strength_scale, 1) if sources and is_larger else 0
+    if borrowed < 1:
         gain = Image.fromarray(detail_gain(result.clamp(-1, 1), original)[0, 0].numpy())
         own = enlarge(small, to_image(original), gain, content)
-        if not painted:
-            return own
-    sources = []
-    for picture, share in blend.pictures:
-        width, _ = runtime.spec.reference_size(picture, settings.size, settings.stroke_size)
-        sources.append(Source(picture, width / picture.rgb.width, share))
+    if not borrowed:
+        return own
     large = enlarge_in_paint(small, content.size, sources, settings.seed, progress)
-    return large if painted == 1 else Image.blend(own, large, painted)
+    return large if borrowed == 1 else Image.blend(own, large, borrowed)

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 from vct.concept import Blend, Concept
-from vct.finishing import at_full_size, checked_for_safety, finish
+from vct.finishing import at_full_size, checked_for_safety, finish, sources_of
 from vct.imaging.tensors import rescaled, to_image, to_mask, to_pixels, to_plane, working_size
 from vct.preparing import canvas_shape, inked, prepare
 from vct.progress import OnProgress
@@ -50,7 +50,8 @@ def translate(runtime: Runtime, request: Request, progress: OnProgress) -> Resul
     # Enlarge, to the content's own size. A change of colours alone is made at that size.
     checked_for_safety(runtime, to_image(result))
     if is_redrawn or not start.is_only_coloured:
-        image = at_full_size(runtime, result, original, content.rgb, blend, settings, progress)
+        sources = sources_of(runtime, start, blend, settings)
+        image = at_full_size(result, original, content.rgb, sources, settings, progress)
     else:
         image = Grade.fitted(original, result).apply(content.rgb)
     if start.subject is not None:  # the ground keeps its own pixels

@@ -24,7 +24,7 @@ from vct.cache import CacheEntry
 from vct.concept import Blend, Concept
 from vct.errors import VctError
 from vct.imaging.reading import Picture
-from vct.imaging.tensors import luma, rescaled, resized, to_pixels, working_size
+from vct.imaging.tensors import luma, rescaled, resized, to_mask, to_pixels, working_size
 from vct.paper import inversion, learning
 from vct.paper.control import AttentionControl
 from vct.paper.inversion import ContentBranch
@@ -129,6 +129,11 @@ class Runtime:
                 content, theirs, mirror, self.dino, colours_only, settings.seed
             )
         return self._matches[key]
+
+    def subject_of(self, reference: Picture, settings: Settings) -> Picture:
+        """Cut out."""
+        matte = self.sight(*self._planes(reference, settings)).subject
+        return Picture(reference.rgb, to_mask(matte, reference.rgb.size))
 
     def observe(self, references: Sequence[Picture], settings: Settings) -> Concept:
         """What references give without learning: no tokens, their palette, and themselves."""

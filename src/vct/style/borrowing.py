@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from enum import Enum
 from typing import NamedTuple
 
 import torch
@@ -15,7 +16,8 @@ from vct.imaging.tensors import resized, to_levels, to_plane
 STRIDE = 16  # pixels between patches, which are twice as wide
 SEEN = 4  # pixels to a value of a patch's look, along a side
 STOCK, OFFERED = 2**14, 2**12  # patches cut from the references, and those that a row chooses among
-BOLDEST = 2.5  # times a calm patch's energy: bolder ones hold outlines, and not the material
+# Times a calm patch's energy, the most that is borrowed: bolder ones hold outlines, not material.
+BOLDEST, BOLDEST_MARKS = 2.5, 6.0
 CONTRAST, TONE = 0.35, 0.5  # their weights in a description, beside shape
 QUIET = 1.0  # a contrast, in levels of 255, that has no shape
 VARIETY = 0.04  # chance in a description, so that a flat area does not repeat one patch
@@ -23,10 +25,17 @@ VARIETY = 0.04  # chance in a description, so that a flat area does not repeat o
 SIDE, VALUES = 2 * STRIDE, 2 * STRIDE // SEEN
 
 
+class Surface(Enum):
+    PAINT = "brushwork, or anything else"
+    MARKS = "fur or hatching, which is bold and is the material all the same"
+    FLAT = "a print's fields"
+
+
 class Source(NamedTuple):
     picture: Picture
     scale: float  # at which its strokes are as broad as those of the picture to be enlarged
     share: float
+    surface: Surface = Surface.PAINT
 
 
 class Stock:
@@ -86,7 +95,8 @@ def _patches(
     details = _windows(to_levels(fine) - grey, SIDE)[y, x]
     looks = _windows(F.avg_pool2d(grey, SEEN, 1), SIDE - SEEN + 1)[..., ::SEEN, ::SEEN][y, x]
     energy = details.flatten(1).std(1)
-    kept = energy <= BOLDEST * energy.quantile(0.2) + 1e-3
+    boldest = BOLDEST_MARKS if source.surface is Surface.MARKS else BOLDEST
+    kept = energy <= boldest * energy.quantile(0.2) + 1e-3
     return looks[kept].flatten(1), details[kept]
 
 

@@ -12,13 +12,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from vct.imaging.filters import blur_along, line_directions
+from vct.imaging.filters import bilateral_filter, blur_along, line_directions
 from vct.imaging.tensors import luma, to_image, to_levels
 from vct.progress import OnProgress, Stage
-from vct.style.borrowing import STRIDE, Source, Stock
+from vct.style.borrowing import STRIDE, Source, Stock, Surface
 
 STEEPNESS = 3.5  # the factor on an edge's slope, in a step that doubles
-COMBING = 3  # pixels along which the first step's picture is smoothed
+COMBING, FLAT_COMBING = 3, 6  # pixels along which the first step's picture is smoothed
 STRIP_PIXELS = 2**18
 
 
@@ -36,20 +36,23 @@ def enlarge_in_paint(
         share, stock = (done + 1) / steps, None
         width, height = (round(a * (b / a) ** share) for a, b in zip(start, size, strict=True))
         if steps > 1 and not done:
-            image = _combed(image.resize((width, height), Image.Resampling.BICUBIC))
+            is_flat = all(source.surface is Surface.FLAT for source in sources)
+            image = _combed(image.resize((width, height), Image.Resampling.BICUBIC), is_flat)
         elif (steps - done) % 2:
             stock = Stock(sources, zoom**share, zoom ** min(2 / steps, 1), rng)
         image = _step(image, (width, height), STEEPNESS ** (math.log2(zoom) / steps), stock)
     return image
 
 
-def _combed(image: Image.Image) -> Image.Image:
+def _combed(image: Image.Image, is_flat: bool) -> Image.Image:
     """Specks a pixel wide would grow into blots, so they are drawn out along the strokes."""
-    combed, margin = Image.new("RGB", image.size), 16
+    combed, margin = Image.new("RGB", image.size), 32
     for top in range(0, image.height, rows := max(4 * STRIP_PIXELS // image.width, margin)):
         first, last = max(top - margin, 0), min(top + rows + margin, image.height)
         x = to_levels(image.crop((0, first, image.width, last))) / 127.5 - 1
-        x = blur_along(x, line_directions(luma(x), 3), COMBING)
+        if is_flat:  # its grain is to come from the paper, at full size
+            x = bilateral_filter(x, x, 7, 0.08)
+        x = blur_along(x, line_directions(luma(x), 3), FLAT_COMBING if is_flat else COMBING)
         combed.paste(to_image(x[:, :, top - first :]), (0, top))
     return combed
 
