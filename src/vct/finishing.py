@@ -36,7 +36,7 @@ def finish(
     progress: OnProgress,
 ) -> Tensor:
     if start.room is not None:
-        result = start.pixels + confined(result - start.pixels, start.room)
+        result = start.pixels + confined(luma(result - start.pixels), start.room)
     if settings.polish and free.any():
         textures = runtime.textures(blend, start.their_regions, settings)
         wanted = list(zip(start.regions or [torch.ones_like(free)], textures, strict=True))

@@ -16,8 +16,6 @@ from vct.imaging.tensors import resized, to_levels, to_plane
 STRIDE = 16  # pixels between patches, which are twice as wide
 SEEN = 4  # pixels to a value of a patch's look, along a side
 STOCK, OFFERED = 2**14, 2**12  # patches cut from the references, and those that a row chooses among
-# Times a calm patch's energy, the most that is borrowed: bolder ones hold outlines, not material.
-BOLDEST, BOLDEST_MARKS = 2.5, 6.0
 CONTRAST, TONE = 0.35, 0.5  # their weights in a description, beside shape
 QUIET = 1.0  # a contrast, in levels of 255, that has no shape
 VARIETY = 0.04  # chance in a description, so that a flat area does not repeat one patch
@@ -29,6 +27,10 @@ class Surface(Enum):
     PAINT = "brushwork, or anything else"
     MARKS = "fur or hatching, which is bold and is the material all the same"
     FLAT = "a print's fields"
+
+
+# Times a calm patch's energy, the most that is borrowed: bolder ones hold outlines, not material.
+BOLDEST = {Surface.PAINT: 2.5, Surface.MARKS: 6.0, Surface.FLAT: 1.3}
 
 
 class Source(NamedTuple):
@@ -95,8 +97,7 @@ def _patches(
     details = _windows(to_levels(fine) - grey, SIDE)[y, x]
     looks = _windows(F.avg_pool2d(grey, SEEN, 1), SIDE - SEEN + 1)[..., ::SEEN, ::SEEN][y, x]
     energy = details.flatten(1).std(1)
-    boldest = BOLDEST_MARKS if source.surface is Surface.MARKS else BOLDEST
-    kept = energy <= boldest * energy.quantile(0.2) + 1e-3
+    kept = energy <= BOLDEST[source.surface] * energy.quantile(0.2) + 1e-3
     return looks[kept].flatten(1), details[kept]
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from vct.imaging.filters import bilateral_filter, blur_along, line_directions
 from vct.imaging.tensors import blur, luma, ramp
 from vct.style.manner import plain_areas
-from vct.style.palette import TONES, looked_up, tones_of, within_palette
+from vct.style.palette import TONES, looked_up, toned, tones_of, within_palette
 
 # Lengths are in pixels at a stroke size of 1, and colours are from −1 to 1.
 DETAIL = 1.5  # flattening takes away what is finer than this
@@ -17,7 +17,8 @@ UNLIKE = 0.1  # a step in colour that is an edge
 ATTRACTION = 0.13  # how far the palette's commonest tones draw others to them
 LINE = 0.008, 0.022  # how much darker than its sides a line is: to show, and to be in full ink
 BARE = 0.3  # of a drawing, at least: its lightest part is left as paper
-ON_FIELDS, ON_LINES, ON_SHADE = 0.025, 0.06, 0.5  # room for strokes; the last by its darkness
+LIFT = 0.35  # of the way to the paper: a pen leaves it showing, even in the shade
+ON_FIELDS, ON_LINES, ON_SHADE = 0.025, 0.06, 0.6  # room for strokes; the last by its darkness
 
 
 class Inked(NamedTuple):
@@ -36,10 +37,12 @@ def ink(pixels: Tensor, palette: Tensor, printed: float, drawn: float, stroke: f
         ((grey + 1) * (paper + 1) / (lightest + 1) - 1).minimum(paper) - grey
     )
     fields = _in_inks(fields, palette)
+    fields = fields + drawn * printed * LIFT * (paper - luma(fields)).clamp(min=0)
+    fields = fields.lerp(toned(fields, palette), drawn)
     darkest = palette[tones_of(palette).argsort()[:8]].float().mean(0) / 127.5 - 1
     lined = fields.lerp(darkest.view(1, 3, 1, 1), lines_of(luma(pixels.lerp(flat, 0.5)), stroke))
 
-    shade = drawn * (1 - printed) * (paper - 0.05 - blur(luma(fields), 1.5)).clamp(0, 0.6)
+    shade = drawn * (paper - 0.05 - blur(luma(fields), 1.5)).clamp(min=0)
     plain = plain_areas(lined) * ramp(shade, 0.15, 0.05)
     room = ON_FIELDS + ON_LINES * (1 - plain) + ON_SHADE * shade
     return Inked(pixels.lerp(lined, amount), plain, room / (amount**2 + 1e-3))

@@ -16,7 +16,7 @@ PLAIN = 0.03, 0.012  # the contrast of a place in the content
 PRINTED = 0.74, 0.85  # the probe's belief
 FIELDS = 0.04, 0.07  # the share of the reference that lies in wide, calm areas
 HATCHED = 0.06, 0.08  # the share of the reference that is thin, dark lines
-ONE_HUE = 0.06, 0.03  # the spread of its hues
+ONE_HUE = 0.07, 0.055  # the spread of its hues
 PAPER = 0.6, 0.7  # its median lightness, within its range
 
 
@@ -41,8 +41,9 @@ class Manner:
         closed = -F.max_pool2d(-F.max_pool2d(grey, 5, 1, 2), 5, 1, 2)
         hatched = ramp((closed - grey > 0.3)[seen].float().mean(), *HATCHED)
         dark, middle, light = grey[seen].quantile(torch.tensor([0.01, 0.5, 0.99]))
-        hues = (pixels - grey)[0, :, seen[0, 0]].std(1, correction=0).max()
-        on_paper = ramp(hues, *ONE_HUE) * ramp((middle - dark) / (light - dark + 1e-3), *PAPER)
+        on_paper = ramp(_hue_spread(pixels, seen), *ONE_HUE) * ramp(
+            (middle - dark) / (light - dark + 1e-3), *PAPER
+        )
         return cls(calm, float(printed), float(on_paper * hatched.maximum(printed)))
 
 
@@ -59,6 +60,14 @@ def described(critic: Critic, pixels: Tensor, opacity: Tensor) -> Tensor:
 
 def plain_areas(pixels: Tensor) -> Tensor:
     return ramp(_contrast(pixels), *PLAIN)
+
+
+def _hue_spread(pixels: Tensor, seen: Tensor) -> Tensor:
+    """Beyond what one ink on a toned paper gives."""
+    colours, grey = (x[0, :, seen[0, 0]] for x in (pixels, luma(pixels)))
+    colours, grey = (x - x.mean(1, keepdim=True) for x in (colours, grey))
+    slopes = (colours * grey).mean(1, keepdim=True) / (grey.square().mean() + 1e-6)
+    return (colours - slopes * grey).std(1, correction=0).max()
 
 
 def _contrast(pixels: Tensor) -> Tensor:

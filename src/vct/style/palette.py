@@ -59,7 +59,7 @@ def match_colours(
         x[:, :1] = looked_up(curve[:, None], x[:, 0])
     odds = _nearness(own[:, :1], target[:, :1], 0.06).mean(0) + 1e-6  # of each of the palette's
 
-    ours, theirs = (_nearness(TONES[:, None], x[:, :1], TREND) @ x[:, 1:] for x in (own, target))
+    ours, theirs = _trend(own), _trend(target)
     stretch = _hue_stretch(own, ours, target, theirs, odds, TURN * turn)
     for x in (colours, own):
         x[:, 1:] = (x[:, 1:] - looked_up(ours, x[:, 0])) @ stretch + looked_up(theirs, x[:, 0])
@@ -82,6 +82,18 @@ def within_palette(pixels: Tensor, palette: Tensor) -> Tensor:
     return _joined(colours, pixels.shape)
 
 
+def toned(pixels: Tensor, palette: Tensor) -> Tensor:
+    """Each colour keeps its lightness, and takes the palette's usual hue at that lightness."""
+    colours, target = _split(pixels[0].flatten(1).T), _split(palette / 127.5 - 1)
+    colours[:, 1:] = looked_up(_trend(target), colours[:, 0])
+    return _joined(colours, pixels.shape)
+
+
+def _trend(colours: Tensor) -> Tensor:
+    """The usual hue at each of `TONES`."""
+    return _nearness(TONES[:, None], colours[:, :1], TREND) @ colours[:, 1:]
+
+
 def tones_of(palette: Tensor) -> Tensor:
     """Each colour's lightness, from −1 to 1."""
     return _split(palette / 127.5 - 1)[:, 0]
@@ -97,7 +109,7 @@ def _joined(colours: Tensor, shape: torch.Size) -> Tensor:
 
 def _tone_curve(own: Tensor, target: Tensor, shares: float, key: float) -> Tensor:
     """What each of `TONES` becomes. `key` lightens or darkens the middle ones."""
-    (own_low, own_high), (low, high) = (x.sort().values[[1, -2]] for x in (own, target))
+    (own_low, own_high), (low, high) = (x.sort().values[[4, -5]] for x in (own, target))
     bottom, top = own_low.minimum(low) - 1e-3, own_high.maximum(high) + 1e-3
     ranged = low + (high - low) * (TONES - bottom) / (top - bottom)
     ours, theirs = (torch.sigmoid((TONES[:, None] - x) / 0.1).mean(1) for x in (own, target))

@@ -20,7 +20,7 @@ from vct.style.tiles import Tile
 HOLD = 0.125  # the weight of the content's shapes, beside the reference's texture
 MARGIN = 8  # pixels mirrored around a picture, so that the critic's own padding is never counted
 BROAD = 1.0  # how much faster broad changes move than fine ones, which the critic feels most
-GAINS = 0.7, 1.15  # the least and the most by which contrast is made like the reference's
+GAINS = 0.65, 1.15  # the least and the most by which contrast is made like the reference's
 
 LEVELS = (1.0, 2.0, 1.0, 0.3)  # how much each of the critic's scales counts, finest first
 WHITENING = 0.5  # 0 attends to the strongest features only, and 1 to all alike
