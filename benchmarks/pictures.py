@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
+from skimage.feature import canny
 
 import vct
 from benchmarks.inputs import EXAMPLES
@@ -43,6 +45,29 @@ def applications(mini: vct.Translator, lite: vct.Translator) -> Image.Image:
     return draw_sheet([inputs, results], 460)
 
 
+def enlarged(mini: vct.Translator) -> Image.Image:
+    result = mini.translate(Image.open(ASTRONAUT).resize((2450, 2450)), NIGHT).image
+    cells = [
+        Cell(result, "mini, 2450 px"),
+        Cell(result.crop((850, 350, 1290, 790)), "at 100%"),
+        Cell(Image.open(NIGHT).crop((200, 60, 640, 500)), "the reference at 100%"),
+    ]
+    return draw_sheet([cells], 440)
+
+
+def flat_art(mini: vct.Translator) -> Image.Image:
+    poster = restyled(ProceduralStyle.draw(4, "poster"), ASTRONAUT)
+    drawing = Image.open(ASTRONAUT).convert("L")
+    drawing = Image.fromarray(~canny(np.asarray(drawing), 2)).convert("L")
+    cells = []
+    for content, reference in ((COFFEE, poster), (HOPPER, drawing)):
+        cells += [
+            Cell(reference, "reference"),
+            Cell(mini.translate(content, reference).image, "mini"),
+        ]
+    return draw_sheet([cells], 340)
+
+
 def main() -> None:
     quietly()
     mini = vct.load("mini")
@@ -52,6 +77,11 @@ def main() -> None:
     strengths = {"strength": (0.4, 0.55, 0.7, 1)}
     save(vct.Sweep(mini, [ASTRONAUT], [NIGHT], strengths).draw().image, "strength")
     save(vct.Sweep(mini, [CAT, HOPPER, ROCKET], [NIGHT, dabs], cell=440).draw().image, "gallery")
+
+    varied = {"seed": (0, 1), "stroke_size": (0.5, 1, 2)}
+    save(vct.Sweep(mini, [COFFEE], [NIGHT], varied, cell=440).draw().image, "strokes")
+    save(enlarged(mini), "enlarged")
+    save(flat_art(mini), "inking")
 
     blend = [(mini.learn(NIGHT), 1), (mini.learn(dabs), 1)]
     results = {

@@ -67,22 +67,22 @@ def test_a_saved_concept_prints_as_its_reference_does(mini, tmp_path):
 
 def test_borrowed_paint_has_no_repeats_and_its_strips_leave_no_trace(monkeypatch):
     sources = [Source(Picture(NIGHT), 0.3, 1)]
-    whole = enlarge_in_paint(GREY, (400, 400), sources, 0)
+    whole = enlarge_in_paint(GREY, (400, 400), sources)
     grey = np.asarray(whole.convert("L"), float)
     assert (match_template(grey, grey[176:224, 176:224]) > 0.6).sum() < 6
     on_joins, between = (np.abs(np.diff(grey))[:, k::16].mean() for k in (7, 15))
     assert on_joins == pytest.approx(between, rel=0.15)
 
-    whole = enlarge_in_paint(PORTRAIT, (700, 700), sources, 0)
+    whole = enlarge_in_paint(PORTRAIT, (700, 700), sources)
     monkeypatch.setattr(printing, "STRIP_PIXELS", 5000)
-    assert psnr(enlarge_in_paint(PORTRAIT, (700, 700), sources, 0), whole) > 45
+    assert psnr(enlarge_in_paint(PORTRAIT, (700, 700), sources), whole) > 45
 
 
 def test_nothing_is_borrowed_from_what_a_mask_hides():
     half = NIGHT.copy()
     half.paste("grey", (0, 0, half.width // 2, half.height))
     sources = [Source(cut_out(half, left_half(half.size)), 0.3, 1)]
-    assert psnr(enlarge_in_paint(GREY, (300, 300), sources, 0), GREY.resize((300, 300))) > 55
+    assert psnr(enlarge_in_paint(GREY, (300, 300), sources), GREY.resize((300, 300))) > 55
 
 
 @given(*[st.integers(1, 500)] * 2, *[st.integers(1, 90)] * 2, st.booleans())
@@ -92,7 +92,7 @@ def test_a_flat_colour_enlarges_to_itself_at_any_shape(width, height, across, do
         cut_out(flat, Image.new("L", flat.size, 255)) if is_cut else Picture(flat), 1, 1
     )
     size = width + 40, height + 40
-    large = enlarge_in_paint(flat.resize((32, 36)), size, [source], 0)
+    large = enlarge_in_paint(flat.resize((32, 36)), size, [source])
     assert large.size == size and large.getcolors() == [(size[0] * size[1], (0, 128, 128))]
 
 

@@ -67,7 +67,7 @@ def test_an_earlier_revisions_output_is_left_alone_and_said_to_be(name, capsys):
 
 def test_another_critic_is_another_recipe(mini, monkeypatch):
     def recipes():
-        return [mini.request("a.png", PAINTING, polish=n).recipe for n in (0, 1)]
+        return [mini.request("a.png", PAINTING, polish=n, inking=False).recipe for n in (0, 1)]
 
     before = recipes()
     save_file({n: 2 * x for n, x in load_file(critic.WEIGHTS).items()}, "critic.safetensors")

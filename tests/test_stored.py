@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import vct
+from benchmarks.flaws import coarse_gap
 from tests.conftest import CAT, PAINTING, PHOTO, ROOT, psnr, small
 from vct.cli.main import main
 
@@ -36,7 +37,16 @@ def test_a_concept_learned_on_mini_2_works_on_mini_and_lite(mini, lite):
         for m in (mini, lite)
     )
     assert ours.image == other.image
-    assert psnr(ours.image, Image.open(FORMAT_1 / "mini-2.png")) > 45
+    released = Image.open(FORMAT_1 / "mini-2.png")
+    assert coarse_gap(ours.image, released) < 0.3 * coarse_gap(content, released)
+
+
+def test_its_tokens_and_adapter_draw_what_they_did_when_released(mini):
+    """Without the stages that have changed since."""
+    off = {"match_colors": False, "patches": 0, "hold_edges": False, "spare_faces": 0, "polish": 0}
+    options = {"concept": FORMAT_1 / "mini-2.safetensors", "size": 64, "dtype": "float32", **off}
+    result = mini.translate(small(CAT, (64, 64)), self_attention=0, **options)
+    assert psnr(result.image, Image.open(FORMAT_1 / "mini-2-plain.png")) > 45
 
 
 def test_the_released_commands_output_is_left_alone_by_the_same_command(tmp_path, capsys):

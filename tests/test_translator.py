@@ -102,7 +102,7 @@ def test_the_model_is_left_as_found_even_when_interrupted(stop_in):
 def test_progress_counts_each_stage_from_zero_to_its_total():
     reports = []
     vct.load(THIN).translate(small(PHOTO), PAINTING, progress=reports.append, **QUICK)
-    stages = {"learning": 2, "inverting": 3, "translating": 3}
+    stages = {"learning": 2, "inverting": 3, "translating": 3, "enlarging": 1}
     expected = [
         (stage, done, total) for stage, total in stages.items() for done in range(total + 1)
     ]

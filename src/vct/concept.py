@@ -32,7 +32,7 @@ class Concept:
     vectors: Tensor = field(repr=False)  # [tokens, width]
     adapter: dict[str, Tensor] = field(default_factory=dict, repr=False)  # under peft's names
     palette: Tensor | None = field(default=None, repr=False)  # [colours, 3] bytes, equal shares
-    references: tuple[Picture, ...] = field(default=(), repr=False)  # at the working size
+    references: tuple[Picture, ...] = field(default=(), repr=False)  # of 4 megapixels at most
     recipe: Recipe | None = None
     widths: tuple[int, ...] = ()  # of each text encoder's part of a vector
 

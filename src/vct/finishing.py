@@ -109,5 +109,5 @@ def at_full_size(
         own = enlarge(small, to_image(original), gain, content)
     if not borrowed:
         return own
-    large = enlarge_in_paint(small, content.size, sources, settings.seed, progress)
+    large = enlarge_in_paint(small, content.size, sources, progress)
     return large if borrowed == 1 else Image.blend(own, large, borrowed)

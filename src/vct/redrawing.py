@@ -36,11 +36,11 @@ def redraw(
 ) -> Tensor:
     """Invert and fuse tile by tile. Each is pinned to the earlier ones where they overlap."""
     model, scale, pixels = runtime.model, runtime.spec.scale, start.pixels
-    if settings.patches:
-        pixels = pixels.lerp(without_noise(pixels), free)
     schedule = Schedule.of(model.alphas, settings.steps, settings.depth)
     c_ref = model.condition(blend.vectors, blend.adapters, settings.prompt)
     references = runtime.references(blend, schedule, settings, progress)
+    if settings.patches and references:
+        pixels = pixels.lerp(without_noise(pixels), free)
     attention = ReferenceAttention(references, model.layers, settings)
     ratios = settings.self_attention, settings.cross_attention
     rules: list[ControlRule] = [EveryLayer(own_rule, model.layers)] if own_rule else []

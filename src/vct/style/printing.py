@@ -26,10 +26,9 @@ def enlarge_in_paint(
     image: Image.Image,
     size: tuple[int, int],
     sources: Sequence[Source],
-    seed: int,
     progress: OnProgress = None,
 ) -> Image.Image:
-    start, rng = image.size, torch.Generator().manual_seed(seed)
+    start, rng = image.size, torch.Generator().manual_seed(0)
     zoom = math.sqrt(size[0] * size[1] / (start[0] * start[1]))
     steps = max(math.ceil(math.log2(zoom) - 0.1), 1)
     for done in Stage("enlarging", steps, progress):
