@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
+from scipy.ndimage import gaussian_filter
 from skimage.color import rgb2lab
 from skimage.feature import match_template
 
@@ -101,6 +102,19 @@ def test_a_sitter_keeps_their_complexion_and_their_eyes(lite):
         after.mean() < before.mean() + 2 and np.corrcoef(before.ravel(), after.ravel())[0, 1] > 0.85
     )
     assert mean(result, ground).mean() > mean(dark, ground).mean() + 40
+
+
+def test_a_drawing_leaves_dark_skin_dark(lite):
+    dark = Image.open(HOPPER).point(lambda level: 0.55 * level).resize((256, 300))
+    grey = np.asarray(
+        Image.open(PHOTO).convert("L").crop((130, 20, 330, 260)).resize((470, 560)), float
+    )
+    sketch = Image.fromarray(
+        np.uint8(np.clip(245 * (grey + 9) / (gaussian_filter(grey, 4) + 9), 0, 245))
+    )
+    result, face = lite.translate(dark, sketch, size=256, polish=2).image, (100, 80, 160, 150)
+    assert mean(result, (215, 10, 250, 120)).mean() > 200
+    assert mean(result, face).mean() < mean(dark, face).mean() + 25
 
 
 def test_an_unrelated_painting_is_painted_as_by_mini_and_concepts_pass_between_them(lite, mini):

@@ -1,5 +1,7 @@
 """What is done to redrawn pixels: polishing, sparing faces, the safety check and enlarging."""
 
+from functools import cache, partial
+
 import torch
 from PIL import Image
 from torch import Tensor
@@ -35,30 +37,22 @@ def finish(
     settings: Settings,
     progress: OnProgress,
 ) -> Tensor:
-    if start.room is not None:
-        result = start.pixels + confined(luma(result - start.pixels), start.room)
+    prepared, room = start.pixels, start.room
+    palette = cache(partial(blend_palettes, blend.palettes))  # an embedding has none
+    if room is not None:  # on plain paper, even a faint patch shows what it was cut from
+        _plain, busy = start.regions
+        result = prepared + confined(luma(result - prepared), room) * busy.clamp(min=0.1)
     if settings.polish and free.any():
         textures = runtime.textures(blend, start.their_regions, settings)
         wanted = list(zip(start.regions or [torch.ones_like(free)], textures, strict=True))
         parts = tiles.cut(result.size(2), result.size(3), runtime.spec.resolution)
-        shown, tones = with_canvas(progress, result), tones_of(blend_palettes(blend.palettes))
-        polish(
-            runtime.critic,
-            result,
-            start.pixels,
-            free,
-            start.room,
-            wanted,
-            tones,
-            parts,
-            settings,
-            shown,
-        )
+        shown, tones = with_canvas(progress, result), tones_of(palette())
+        polish(runtime.critic, result, prepared, free, room, wanted, tones, parts, settings, shown)
     if settings.match_colors and not start.is_photograph:
-        result = result.lerp(within_palette(result, blend_palettes(blend.palettes)), free)
-    if start.room is not None:  # nothing is lighter than the paper
-        grey, paper = luma(result), tones_of(blend_palettes(blend.palettes)).max()
-        result = result - (grey - luma(start.pixels).maximum(paper)).clamp(min=0)
+        result = result.lerp(within_palette(result, palette()), free)
+    if room is not None:  # nothing is lighter than the paper
+        paper = luma(prepared).maximum(tones_of(palette()).max())
+        result = result - (luma(result) - paper).clamp(min=0)
     if settings.spare_faces and start.sitter:
         return spare_sitter(result, start.pixels, start.sitter, settings.spare_faces)
     if settings.spare_faces:

@@ -41,7 +41,7 @@ def translate(runtime: Runtime, request: Request, progress: OnProgress) -> Resul
             shape = canvas_shape(size, settings, runtime.spec.scale)
             start, original, free = start.at(shape), *(rescaled(x, shape) for x in (original, free))
         if settings.inking:
-            start = inked(runtime, start, blend, settings)
+            start = inked(runtime, start, original, blend, settings)
         start = start.within(free, original)
         result = redraw(runtime, start, free, blend, settings, request.attention, progress)
         result = finish(runtime, result, start, original, free, blend, settings, progress)

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from vct.concept import Blend
 from vct.imaging.reading import Picture
-from vct.imaging.tensors import rescaled, to_pixels, working_size
+from vct.imaging.tensors import ramp, rescaled, to_pixels, working_size
 from vct.parts.matching import Match
+from vct.parts.people import with_own_complexion
 from vct.parts.seeing import Sight
 from vct.parts.selecting import select
 from vct.progress import OnProgress, Stage
@@ -111,19 +112,29 @@ def canvas_shape(size: tuple[int, int], settings: Settings, multiple: int) -> tu
     return height, width
 
 
-def inked(runtime: Runtime, start: Start, blend: Blend, settings: Settings) -> Start:
+def inked(
+    runtime: Runtime, start: Start, original: Tensor, blend: Blend, settings: Settings
+) -> Start:
     """As a print or a drawing, as far as the references are one."""
     manners = runtime.manners(blend)
     printed = sum(share * manner.printed for manner, share in manners)
     drawn = sum(share * manner.drawn for manner, share in manners)
     if not (printed or drawn):
         return start
-    palette = blend_palettes(blend.palettes)
-    pixels, plain, room = ink(start.pixels, palette, printed, drawn, min(settings.stroke_size, 1))
+    traced = original if start.sitter else start.pixels  # whose clothes may have become paper
+    palette, stroke = blend_palettes(blend.palettes), min(settings.stroke_size, 1)
+    pixels, plain, room = ink(start.pixels, traced, palette, printed, drawn, stroke)
+    calm, busy = [m.calm + 1e-6 for m, _ in manners], [1 + 1e-6 - m.calm for m, _ in manners]
+    if start.sitter:  # a portrait's regions leave out the reference's eyes and mouth
+        pixels = with_own_complexion(pixels, start.pixels, start.sitter)
+        usable = (torch.stack(areas).sum(0) for areas in zip(*start.their_regions, strict=True))
+        busy = [
+            x * rescaled(ramp(u, 0.1, 0.4), x.shape[2:]) + 1e-6
+            for x, u in zip(busy, usable, strict=True)
+        ]
     plain = max(printed, drawn) * plain
-    theirs = [[m.calm + 1e-6 for m, _ in manners], [1 + 1e-6 - m.calm for m, _ in manners]]
     return replace(
-        start, pixels=pixels, room=room, regions=[plain, 1 - plain], their_regions=theirs
+        start, pixels=pixels, room=room, regions=[plain, 1 - plain], their_regions=[calm, busy]
     )
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from vct.imaging.tensors import blur, blur_within, rescaled, softly_limited
+from vct.imaging.tensors import blur, blur_within, luma, rescaled, softly_limited
 from vct.parts.regions import Region
 from vct.parts.seeing import PERSON, Sight
 from vct.parts.smoothing import shrunk
@@ -15,6 +15,7 @@ LIGHTER = {SKIN: 0.0, HAIR: 0.2}
 DARKER = {SKIN: 0.4, HAIR: 0.6}
 TINTED = {SKIN: 0.5, HAIR: 0.6}
 BOLDEST = 0.3  # no stroke on skin departs from it by much more, on a scale of −1 to 1
+PALEST = 0.1  # the most that inking lightens skin, on that scale
 BROAD = 7.0  # pixels: on skin, light and dark broader than this are the likeness
 
 
@@ -52,6 +53,13 @@ def keep_likeness(own: Tensor, moved: Tensor, regions: list[Region]) -> Tensor:
         hue = vivid * own[:, 1:].lerp(moved[:, 1:], TINTED[k] * lit)
         moved = moved.lerp(torch.cat([lightness, hue], 1), area)
     return moved
+
+
+def with_own_complexion(inked: Tensor, prepared: Tensor, sight: Sight) -> Tensor:
+    """Inking takes light tones to the paper's, which it may not do to dark skin."""
+    _, skin, features, *_ = rescaled(sight.person, inked.shape[2:]).split(1, 1)
+    lighter = blur_within(luma(inked - prepared), skin + features, 2 * BROAD)
+    return inked - (skin + features) * (lighter - PALEST).clamp(min=0)
 
 
 def spare_sitter(result: Tensor, prepared: Tensor, sight: Sight, amount: float) -> Tensor:

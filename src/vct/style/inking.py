@@ -18,7 +18,7 @@ ATTRACTION = 0.13  # how far the palette's commonest tones draw others to them
 LINE = 0.008, 0.022  # how much darker than its sides a line is: to show, and to be in full ink
 BARE = 0.3  # of a drawing, at least: its lightest part is left as paper
 LIFT = 0.35  # of the way to the paper: a pen leaves it showing, even in the shade
-ON_FIELDS, ON_LINES, ON_SHADE = 0.025, 0.06, 0.6  # room for strokes; the last by its darkness
+ON_FIELDS, ON_LINES, ON_SHADE = 0.016, 0.07, 0.6  # room for strokes; the last by its darkness
 
 
 class Inked(NamedTuple):
@@ -27,8 +27,10 @@ class Inked(NamedTuple):
     room: Tensor  # the most that strokes may lighten or darken each place
 
 
-def ink(pixels: Tensor, palette: Tensor, printed: float, drawn: float, stroke: float) -> Inked:
-    """`printed` and `drawn` are the reference's `Manner`, and one of them is above 0."""
+def ink(
+    pixels: Tensor, traced: Tensor, palette: Tensor, printed: float, drawn: float, stroke: float
+) -> Inked:
+    """Lines follow `traced`. `printed` and `drawn` are the reference's `Manner`, not both 0."""
     flat, amount = flattened(pixels, stroke), max(printed, drawn)
     fields, paper = pixels.lerp(flat, max(printed, 0.6)), tones_of(palette).quantile(0.9)
     grey = luma(fields)
@@ -40,7 +42,8 @@ def ink(pixels: Tensor, palette: Tensor, printed: float, drawn: float, stroke: f
     fields = fields + drawn * printed * LIFT * (paper - luma(fields)).clamp(min=0)
     fields = fields.lerp(toned(fields, palette), drawn)
     darkest = palette[tones_of(palette).argsort()[:8]].float().mean(0) / 127.5 - 1
-    lined = fields.lerp(darkest.view(1, 3, 1, 1), lines_of(luma(pixels.lerp(flat, 0.5)), stroke))
+    lines = lines_of(luma(traced + (flat - pixels) / 2), stroke)
+    lined = fields.lerp(darkest.view(1, 3, 1, 1).minimum(fields), lines)
 
     shade = drawn * (paper - 0.05 - blur(luma(fields), 1.5)).clamp(min=0)
     plain = plain_areas(lined) * ramp(shade, 0.15, 0.05)
