@@ -24,7 +24,7 @@ from vct.style.grading import Grade
 from vct.style.inking import ink
 from vct.style.palette import blend_palettes, match_colours
 
-TONE_SHARES = 0.55  # how far a redrawn picture takes the palette's shares of light and dark
+TONE_SHARES = 0.7  # how far a redrawn picture takes the palette's shares of light and dark
 SMALLEST_CANVAS = 48  # pixels a side
 MATCHED_SIDE = 512  # parts are matched at this size at most
 

@@ -15,7 +15,7 @@ from vct.style.palette import TONES, looked_up, toned, tones_of, within_palette
 DETAIL = 1.5  # flattening takes away what is finer than this
 UNLIKE = 0.1  # a step in colour that is an edge
 ATTRACTION = 0.13  # how far the palette's commonest tones draw others to them
-LINE = 0.008, 0.022  # how much darker than its sides a line is: to show, and to be in full ink
+LINE = 0.005, 0.017  # how much darker than its sides a line is: to show, and to be in full ink
 BARE = 0.3  # of a drawing, at least: its lightest part is left as paper
 LIFT = 0.35  # of the way to the paper: a pen leaves it showing, even in the shade
 ON_FIELDS, ON_LINES, ON_SHADE = 0.016, 0.07, 0.6  # room for strokes; the last by its darkness

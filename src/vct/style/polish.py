@@ -17,9 +17,10 @@ from vct.settings import Settings
 from vct.style.inking import confined
 from vct.style.tiles import Tile
 
-HOLD = 0.125  # the weight of the content's shapes, beside the reference's texture
+HOLD = 0.14  # the weight of the content's shapes, beside the reference's texture
 MARGIN = 8  # pixels mirrored around a picture, so that the critic's own padding is never counted
 BROAD = 1.0  # how much faster broad changes move than fine ones, which the critic feels most
+CONFINED_STRIDE = 0.025  # a longer step would jam confined strokes at their limits
 GAINS = 0.65, 1.15  # the least and the most by which contrast is made like the reference's
 
 LEVELS = (1.0, 2.0, 1.0, 0.3)  # how much each of the critic's scales counts, finest first
@@ -58,6 +59,9 @@ def polish(
         for textures, size in zip(zip(*own, strict=True), sizes.T, strict=True)
     ]
     losses, reach = [TextureLoss(t) for _, t in wanted], min(2 * settings.strength_scale, 1)
+    if room is not None:  # in its own units, bare paper would outweigh all else
+        losses = losses[-1:] * len(losses)
+    stride = torch.inf if room is None else CONFINED_STRIDE
     steps = iter(Stage("polishing", settings.polish * len(tiles), progress))
 
     def work_on(tile: Tile, targets: list[Texture], shares: Tensor) -> None:
@@ -83,7 +87,7 @@ def polish(
             return total
 
         kept = tile.fade_out(canvas, MARGIN) / gain
-        for x in descend(loss, fade, settings.polish):
+        for x in descend(loss, fade, settings.polish, stride):
             tile.of(canvas).copy_(start + kept * strokes(x).to(start))
 
     for tile, textures, size in zip(tiles, own, sizes, strict=True):
@@ -118,8 +122,13 @@ def _mirrored(x: Tensor) -> Tensor:
     return x
 
 
-def descend(loss: Callable[[Tensor], Tensor], like: Tensor, steps: int) -> Iterator[Tensor]:
-    """L-BFGS from 0, at one pass a step. With no line search, it yields only points that gain."""
+def descend(
+    loss: Callable[[Tensor], Tensor], like: Tensor, steps: int, stride: float = torch.inf
+) -> Iterator[Tensor]:
+    """L-BFGS from 0, at one pass a step. With no line search, it yields only points that gain.
+
+    No step's root mean square is above `stride`.
+    """
     x, least = torch.zeros_like(like, requires_grad=True), torch.inf
     lbfgs = torch.optim.LBFGS([x], 1, 1, history_size=20, tolerance_grad=0, tolerance_change=0)
     for _ in range(steps):
@@ -129,7 +138,11 @@ def descend(loss: Callable[[Tensor], Tensor], like: Tensor, steps: int) -> Itera
         if value < least:
             least = value.item()
             yield x.detach().clone()
+        before = x.detach().clone()
         lbfgs.step(value.detach)
+        if (length := (x.detach() - before).square().mean().sqrt().item()) > stride:
+            x.data.lerp_(before, 1 - stride / length)
+            lbfgs.state[x]["t"] *= stride / length  # the step's length, as it remembers it
 
 
 def _shapes(features: Sequence[Tensor]) -> list[Tensor]:
