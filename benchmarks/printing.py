@@ -74,9 +74,7 @@ def enlarged(photo: Path, painting: Path, megapixels: float) -> tuple[list[str],
 def enlarging_rows(pictures: Path, output: Path) -> Rows:
     photos, paintings = (picture_files(pictures, "final", kind) for kind in ("photos", "paintings"))
     cells: list[Cell] = []
-    for photo, painting, megapixels in zip(
-        photos, paintings, (6, 6, 6, 6, 2, 12, 24, 48), strict=True
-    ):
+    for photo, painting, megapixels in zip(photos, paintings, (6, 48, 6, 12), strict=False):
         figures, crops = in_new_process(enlarged, photo, painting, megapixels)
         cells += map(Cell, crops, (painting.stem, f"{megapixels} megapixels"))
         yield [painting.stem, megapixels, *figures]

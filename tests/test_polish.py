@@ -34,6 +34,13 @@ def test_descent_finds_a_minimum_and_survives_a_cliff():
     assert found.isfinite().all() and found.max() <= 1
 
 
+def test_a_stride_bounds_each_step_and_the_minimum_is_still_found():
+    goal = torch.linspace(1, 2, 6)
+    path = torch.stack(list(descend(lambda x: (x - goal).square().mean(), goal, 14, stride=0.2)))
+    assert path.diff(dim=0).square().mean(1).sqrt().max() == pytest.approx(0.2)
+    torch.testing.assert_close(path[-1], goal)
+
+
 def strongest_wave(image):
     """The spacing in pixels and the direction of the strongest fine stripes."""
     grey = np.asarray(image.convert("L"), float)

@@ -15,7 +15,7 @@ def test_a_sweep_learns_and_inverts_each_thing_once_and_matches_single_runs(thin
     options = {name: value for name, value in QUICK.items() if name != "steps"}
     sweep = Sweep(vct.load(THIN), contents, references, vary, **options)
     results = dict(sweep.results(lambda r: starts.update([r.stage] * (r.done == 0))))
-    assert starts == {"learning": 2, "inverting": 4, "translating": 16}
+    assert starts == {"learning": 2, "inverting": 4, "translating": 16, "enlarging": 16}
     alone = thin.translate(contents[1], references[0], guidance=4, steps=2, **options)
     assert results[1, 0, (4, 2)].image.tobytes() == alone.image.tobytes()
 
