@@ -20,12 +20,10 @@ PAINTING, COUNT, WARM = EXAMPLES / "starry_night.jpg", 8, 2
 VCT = [sys.executable, "-m", "vct"]
 # Timed in the page, since polling it from outside would take the model's cores.
 CLICK_AND_WAIT = """button => new Promise(resolve => {
-    const status = document.querySelector('#status'), start = performance.now();
-    let busy = false;
+    const badge = document.querySelector('#badge'), start = performance.now();
     new MutationObserver(() => {
-        if (!status.textContent.includes('Done')) busy = true;
-        else if (busy) resolve((performance.now() - start) / 1000);
-    }).observe(status, {childList: true, subtree: true, characterData: true});
+        if (badge.textContent === 'Result') resolve((performance.now() - start) / 1000);
+    }).observe(badge, {childList: true});
     button.click();
 })"""
 
@@ -60,7 +58,8 @@ def studio(files: list[Path], folder: Path) -> tuple[float, float]:
     """
     from playwright.sync_api import sync_playwright
 
-    command, finished = [*VCT, "studio", "--model=mini", f"--shelf={folder}"], [0.0]
+    command = [*VCT, "studio", "--model=mini", f"--shelf={folder}", f"--history={folder}"]
+    finished = [0.0]
     translator, by_api = vct.load("mini"), [0.0]
     with (
         subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run,
@@ -73,14 +72,13 @@ def studio(files: list[Path], folder: Path) -> tuple[float, float]:
                 executable_path=shutil.which("chromium"), args=offline
             ).new_page()
             page.goto(re.findall(r"http\S+", run.stderr.readline())[0])
-            page.locator("#reference input[type=file]").set_input_files(PAINTING)
+            page.locator("#reference-file").set_input_files(PAINTING)
             for file in files:
                 by_api.append(by_api[-1] + seconds(partial(translate, translator, file, folder)))
-                page.locator("#content input[type=file]").set_input_files(file)
+                page.locator("#content-file").set_input_files(file)
                 page.wait_for_timeout(1000)
                 button = page.get_by_role("button", name="Translate")
                 finished.append(finished[-1] + button.evaluate(CLICK_AND_WAIT))
-                page.locator("#content").get_by_label("Remove Image").click()
                 page.wait_for_timeout(500)
         finally:
             run.terminate()

@@ -1,14 +1,11 @@
 """A baseline: style transfer by optimising pixels (Gatys, Ecker and Bethge, CVPR 2016)."""
 
-from collections import deque
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from training.vgg import Vgg
 from vct.imaging.tensors import luma
-from vct.style.polish import descend
 
 
 class Gatys:
@@ -46,7 +43,16 @@ class Gatys:
             style = sum(_misfit(_gram(f), gram) for f, gram in zip(features, grams, strict=True))
             return hold * _misfit(features[-1].float(), kept) + style
 
-        return start + deque(descend(loss, torch.ones(start.shape), passes), 1).pop()
+        x, best, least = torch.zeros_like(start, requires_grad=True), start, torch.inf
+        lbfgs = torch.optim.LBFGS([x], 1, 1, history_size=8, tolerance_grad=0, tolerance_change=0)
+        for _ in range(passes):  # with no line search, so the best point counts and not the last
+            with torch.enable_grad():
+                value = x.numel() * loss(x)
+                x.grad = torch.autograd.grad(value, x)[0].contiguous()
+            if value < least:
+                best, least = start + x.detach(), value.item()
+            lbfgs.step(value.detach)
+        return best
 
 
 def _gram(features: Tensor) -> Tensor:

@@ -5,10 +5,13 @@ Each job has a process of its own, so that its start and its peak memory are its
 
 import argparse
 import os
+import platform
 import tempfile
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
 
@@ -16,9 +19,14 @@ import vct
 from benchmarks import stock
 from benchmarks.inputs import EXAMPLES
 from benchmarks.timing import in_new_process, now, peak_gigabytes, quietly, seconds, table
-from vct.backbone.devices import choose_device
+from vct.backbone.devices import choose_device, fastest_dtype
 
 PHOTO, OTHER, PAINTING = (EXAMPLES / f"{n}.jpg" for n in ("astronaut", "coffee", "starry_night"))
+AVX2_ONLY = {  # as most laptops are
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+}
 
 
 class Timing(NamedTuple):
@@ -111,7 +119,7 @@ def report(args: argparse.Namespace, scratch: Path) -> None:
     where = spec.folder, spec.scale, device, getattr(torch, dtype)
     base = in_new_process(stock.measure, *where, args.steps or 20)
     print(f"\n{spec.name} on {device} in {dtype}, {torch.get_num_threads()} threads")
-    peak, ours = stock.matrix_peak(*where[2:]), in_new_process(one_pass, args)
+    peak, ours = in_new_process(stock.matrix_peak, *where[2:]), in_new_process(one_pass, args)
     shares = (f"{base.flops / time / peak:.0%}" for time in (base.unit, ours))
     print(
         f"matrix products peak at {peak / 1e9:.0f} GFLOP/s; a pass has {base.flops / 1e9:.0f} GFLOP"
@@ -126,8 +134,13 @@ def report(args: argparse.Namespace, scratch: Path) -> None:
         yield Timing("stock UNet pass", {"": base.unit})
         if base.img2img:
             yield Timing("stock img2img", {"": base.img2img}, base.gigabytes)
+        yield Timing("our UNet pass", {"": ours})
         for job in (learning, translating, instant):
             yield from in_new_process(job, args, scratch / "concept.safetensors", now())
+        if base.img2img and (device, dtype) == ("cpu", "float32") and find_spec("openvino"):
+            peer = in_new_process(stock.measure, *where, args.steps or 20, True)
+            yield Timing("OpenVINO's UNet pass", {"": peer.unit})
+            yield Timing("OpenVINO's img2img", {"": peer.img2img or 0})
 
     def row(timing: Timing) -> list[str]:
         total, stages = sum(timing.stages.values()), timing.stages
@@ -140,17 +153,26 @@ def report(args: argparse.Namespace, scratch: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", help="default: a full-size random one, then mini")
+    parser.add_argument("--model", help="default: a full-size random one")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--dtype", default=None)
+    parser.add_argument("--dtype", help="default: on a CPU, float32 and any native bfloat16")
     parser.add_argument("--preset", default="fast", choices=("fast", "paper"))
     parser.add_argument("--steps", type=int, help="run this many, and scale up")
     parser.add_argument("--learn-steps", type=int, help="run this many, and scale up")
     args = parser.parse_args()
     quietly()
-    for args.model in [args.model] if args.model else [in_new_process(full_size), "mini"]:  # noqa: B020
-        with tempfile.TemporaryDirectory() as scratch:
-            os.environ["VCT_CACHE"] = scratch
+    args.model, device = args.model or in_new_process(full_size), choose_device(args.device)
+    dtypes = [args.dtype or fastest_dtype(device)]
+    if device.type == "cpu" and not args.dtype:
+        if dtypes == ["float32"]:
+            print("this CPU has no native bfloat16, so that precision is not measured")
+        dtypes = list(dict.fromkeys(["float32", *dtypes]))
+    for args.dtype in dtypes:
+        is_limited = args.dtype == "float32" and platform.machine() in ("x86_64", "AMD64")
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            patch.dict(os.environ, AVX2_ONLY if is_limited else {}, VCT_CACHE=scratch),
+        ):
             report(args, Path(scratch))
 
 

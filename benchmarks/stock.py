@@ -12,6 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.inputs import EXAMPLES
+from benchmarks.peer import compile_pipeline
 from benchmarks.timing import now, peak_gigabytes, seconds
 
 
@@ -34,7 +35,9 @@ def matrix_peak(device: str, dtype: torch.dtype) -> float:
 
 
 @torch.no_grad()
-def measure(folder: Path, scale: int, device: str, dtype: torch.dtype, steps: int) -> Baselines:
+def measure(
+    folder: Path, scale: int, device: str, dtype: torch.dtype, steps: int, by_peer: bool = False
+) -> Baselines:
     """img2img runs `steps` guided steps, and its loop is scaled to 20."""
     diffusers.utils.logging.disable_progress_bar()
     variant = "fp16" if list(folder.glob("unet/*.fp16.*")) else None
@@ -53,6 +56,8 @@ def measure(folder: Path, scale: int, device: str, dtype: torch.dtype, steps: in
 
     z = torch.randn(1, unet.config.in_channels, 512 // scale, 512 // scale).to(device, dtype)
     context = torch.randn(1, 77, unet.config.cross_attention_dim).to(z)
+    if by_peer:
+        compile_pipeline(pipeline)
     unit = seconds(lambda: unet(z, 500, context), 3)
     with (
         torch.device("meta"),

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
-from tests.conftest import PAINTING, PHOTO, THIN, small
+from tests.conftest import PAINTING, PHOTO, ROOT, THIN, small
 from vct import Concept
 from vct.batch.outputs import plan
 from vct.cli.main import main
@@ -60,7 +60,7 @@ def test_help_fits_one_screen(capsys, command):
 def test_help_all_has_every_setting_with_each_models_default(capsys):
     text = " ".join(shown(capsys, "translate", "--help-all").split())
     assert all("--" + name.replace("_", "-") in text for name in DECLARED)
-    assert "diffusion steps (Stable Diffusion: 20, paper 50; mini and lite: 5, paper 50)" in text
+    assert "diffusion steps (Stable Diffusion: 20, paper 50; mini and lite: 2, paper 50)" in text
 
 
 def test_style_points_to_reference(capsys):
@@ -71,7 +71,8 @@ def test_a_run_shows_progress_and_no_library_noise():
     command = [sys.executable, "-m", "vct", "translate", "a.png", "-o", "b.png", *TRANSLATE]
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     lines = [line for line in (run.stdout + run.stderr).splitlines() if line.strip()]
-    assert lines[-1] == "wrote b.png" and all(line.strip().endswith("left") for line in lines[:-1])
+    assert lines[-1] == "wrote b.png" and all(line.strip().endswith("left") for line in lines[1:-1])
+    assert lines[0].startswith("mini on ")
     assert {"learning", "inverting", "translating"} <= {line.split()[0] for line in lines}
 
 
@@ -268,3 +269,27 @@ def test_one_mask_can_serve_two_references():
     masks = ["--reference-mask=m.png"] * 2
     assert main(["learn", "a.png", "b.png", *masks, "-o", "c.safetensors", *LEARN]) == 0
     assert len(Concept.load("c.safetensors").references) == 2
+
+
+def test_a_folder_runs_into_itself_twice_with_names_that_differ_only_in_case(tmp_path, capsys):
+    Path("a.png").rename("A.jpg")
+    small(PAINTING).save(tmp_path / "a.jpg")
+    command = ["translate", str(tmp_path), f"--reference={PAINTING}", "--model=mini"]
+    assert [main([*command, "--preset=photo", f"--output={tmp_path}"]) for _ in "ab"] == [0, 0]
+    assert len(list(tmp_path.glob("*.png"))) == len(list(tmp_path.glob("*.jpg")))
+    assert "already done" in capsys.readouterr().err
+
+
+def test_overwriting_keeps_a_files_permissions(tmp_path):
+    (private := tmp_path / "private.png").touch(0o600)
+    assert main(["pattern", "hatching", str(PHOTO), "-o", str(private), "--overwrite"]) == 0
+    assert private.stat().st_size and private.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_reader_that_leaves_early_gets_no_traceback():
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "vct", "inspect", ROOT / "tests/stored/format-1/result.png"]
+    run = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (run.returncode, run.stderr) == (141, b"")

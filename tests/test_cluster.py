@@ -19,7 +19,7 @@ def test_two_workers_give_one_processs_pictures_though_one_is_killed(tmp_path, m
         small(PHOTO, (64 + k, 64)).save(f"in/{k:02}.png")
     Path("in/bad.png").write_text("?")
     command = ["translate", "in", "--reference", str(PAINTING), "--model=mini", "--size=64"]
-    command += ["--steps=4", "--learn-steps=2", "--dtype=float32", "--json"]
+    command += ["--polish=3", "--learn-steps=2", "--dtype=float32", "--json"]
     on_ray = [sys.executable, "-m", "vct", *command, "-o", "ray", "--ray", "--workers=2"]
     with subprocess.Popen(on_ray, stdout=subprocess.PIPE) as job:
         lines = [job.stdout.readline()]

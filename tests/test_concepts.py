@@ -6,6 +6,7 @@ from contextlib import nullcontext
 import pytest
 import torch
 from diffusers import StableDiffusionPipeline
+from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import save_file
 
@@ -13,6 +14,7 @@ import vct
 from tests.conftest import PAINTING, PHOTO, QUICK, THIN, relative_error, small
 from vct import Concept, VctError, VctWarning
 from vct import cache as cache_module
+from vct.imaging.reading import Picture
 
 
 def test_diffusers_loads_a_concept_and_reads_the_same_context(thin, backbone, tmp_path):
@@ -182,3 +184,13 @@ def test_models_load_in_many_threads_at_once_and_leave_torch_whole():
         first, *rest = pool.map(load, range(12))
     assert all(torch.equal(first, weight) for weight in rest)
     assert not torch.nn.Linear(1, 1).weight.is_meta
+
+
+def test_a_huge_picture_in_a_concept_is_refused_before_it_is_decoded(tmp_path, monkeypatch):
+    Concept(torch.ones(1, 4), references=(Picture(Image.new("RGB", (3000, 2000))),)).save(
+        tmp_path / "a"
+    )
+    monkeypatch.delattr("PIL.PngImagePlugin.PngImageFile.load_prepare")
+    monkeypatch.delattr("PIL.ImageFile.ImageFile.load_prepare")
+    with pytest.raises(VctError, match="header is damaged"):
+        Concept.load(tmp_path / "a")

@@ -46,7 +46,7 @@ def test_only_a_masks_white_area_changes(mini, options):
 def test_the_method_itself_keeps_to_a_mask_so_that_its_edge_has_no_step(mini, options):
     """The last composite restores what lies under black whatever was drawn, so look before it."""
     content, drawn = small(PHOTO, (128, 128)), []
-    with mock.patch.object(pipeline, "checked_for_safety", lambda _, small: drawn.append(small)):
+    with mock.patch.object(pipeline, "checked_for_safety", lambda _, x: drawn.append(x) or x):
         for mask in (left_half(content.size), None):
             mini.translate(content, PAINTING, mask=mask, **options | {"size": 128})
     outside = [psnr(*(np.asarray(x)[:, 72:] for x in (image, content))) for image in drawn]

@@ -1,6 +1,7 @@
 """Stable Diffusion 1.x, 2.x and XL, against the stock pipelines."""
 
 import copy
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -90,7 +91,8 @@ def test_diffusers_loads_an_export_and_so_does_the_lora_option(family, tmp_path)
     embedding, lora = tmp_path / "out/oil.safetensors", tmp_path / "out/oil-lora.safetensors"
 
     pipeline = copy.deepcopy(family.pipeline)
-    if family.name == "sdxl":
+    if family.name == "sdxl":  # A1111 finds this layer under no other name
+        assert "lora_unet_output_blocks_1_2_conv.alpha" in load_file(lora)
         for key, ending in (("clip_l", ""), ("clip_g", "_2")):
             parts = {x: getattr(pipeline, x + ending) for x in ("tokenizer", "text_encoder")}
             pipeline.load_textual_inversion(load_file(embedding)[key], "<oil>", **parts)
@@ -158,3 +160,37 @@ def test_an_unusable_single_file_is_refused_by_name(family, tmp_path, spoil, mes
     with pytest.raises(VctError, match=message) as refusal:
         vct.load(tmp_path / "odd.safetensors", config=family.folder).learn(PAINTING, **QUICK)
     assert "odd.safetensors" in str(refusal.value)
+
+
+class Callback:
+    """Unpickling it writes a file."""
+
+    def __init__(self, trap):
+        self.trap = str(trap)
+
+    def __setstate__(self, state):
+        Path(state["trap"]).touch()
+
+
+def test_a_ckpt_with_old_names_loads_and_none_of_its_code_runs(family, tmp_path):
+    tensors = {
+        n.replace("transformer.text_model.", "transformer."): x
+        for n, x in load_file(family.file).items()
+    }
+    callback = Callback(tmp_path / "ran")
+    torch.save({"state_dict": tensors, "callbacks": {Callback: callback}}, tmp_path / "old.ckpt")
+    ours, theirs = (
+        our_sample(vct.load(file, config=family.folder), as_concept(family.pipeline, "a cat"), 3)
+        for file in (tmp_path / "old.ckpt", family.file)
+    )
+    assert ours == theirs and not (tmp_path / "ran").exists()
+
+
+def test_a_sharded_unet_is_the_whole_one(family, tmp_path):
+    family.pipeline.save_pretrained(tmp_path, max_shard_size="200KB")
+    assert len(list(tmp_path.glob("unet/*.safetensors"))) > 1
+    ours, theirs = (
+        our_sample(vct.load(folder), as_concept(family.pipeline, "a cat"), 3)
+        for folder in (tmp_path, family.folder)
+    )
+    assert ours == theirs

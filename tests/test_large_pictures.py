@@ -35,7 +35,7 @@ def test_tiles_leave_no_seam(mini, monkeypatch):
     overlap, elsewhere = steps[224:256], np.r_[steps[32:192], steps[288:-32]]
     assert overlap.mean() == pytest.approx(elsewhere.mean(), rel=0.3)
     assert overlap.max() < 1.2 * elsewhere.max()
-    for stage, total in {"translating": 30, "polishing": 60}.items():
+    for stage, total in {"translating": 12, "polishing": 40}.items():
         done = [r.done for r in reports if r.stage == stage]
         assert done == sorted(done) and done[-1] == total
 

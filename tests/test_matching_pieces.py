@@ -101,7 +101,9 @@ def test_each_region_takes_its_own_targets_colours():
         1, 3, 32, 32
     )
     regions = [Region(left, 1 - left), Region(1 - left, left)]
-    moved = lab + move_colours(lab, torch.ones_like(left), theirs, regions, rounds=2)
+    moved = lab + move_colours(
+        lab, torch.ones_like(left), theirs, regions, 2, sky=torch.zeros_like(left)
+    )
     assert (moved - theirs.flip(3)).mean(2).abs().max() < 1.5
 
 

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from diffusers import DDIMScheduler
+from diffusers import DDIMScheduler, UNet2DConditionModel
 from diffusers.models.upsampling import Upsample2D
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,9 +16,7 @@ from scipy.ndimage import gaussian_filter
 from torch.nn import functional as F
 
 from tests.conftest import PAINTING, PHOTO, QUICK, THIN, relative_error, small
-from vct import VctError
 from vct.backbone import adapter, kernels
-from vct.backbone.attention import control_attention
 from vct.backbone.kernels import Doubling
 from vct.imaging.reading import read_picture
 from vct.imaging.tensors import blur, to_pixels
@@ -128,7 +126,7 @@ def test_an_adapter_merged_or_attached_predicts_what_peft_does(thin, backbone):
     with adapter.MergedAdapter(backbone.unet, [(learned, 0.25), (learned, 0.75)]).active():
         ours = backbone.noise(*arguments)
 
-    unet = type(backbone.unet).from_pretrained(THIN / "unet")
+    unet = UNet2DConditionModel.from_pretrained(THIN / "unet")
     tuned = get_peft_model(unet, LoraConfig(r=2, lora_alpha=2, target_modules=adapter.TARGETS))
     set_peft_model_state_dict(tuned, {f"base_model.model.{n}": w for n, w in learned.items()})
     assert relative_error(ours, tuned(*arguments).sample) < 1e-5 < relative_error(ours, before)
@@ -145,14 +143,6 @@ def test_the_same_layers_are_controlled_at_any_shape_and_no_map_is_kept(backbone
     kept = passes.at(10, z, AttentionControl(backbone.layers, 20, 3, 0.9, 0.2).reads(10))
     assert len(kept) == 7
     assert all(call.positions < z[0, 0].numel() for call in kept.values())
-
-
-def test_control_that_reaches_no_layer_is_an_error(backbone):
-    with (
-        pytest.raises(VctError, match="reached no layer"),
-        control_attention(backbone.layers, lambda call: None),
-    ):
-        pass
 
 
 @torch.no_grad()

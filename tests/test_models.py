@@ -21,7 +21,6 @@ from transformers import CLIPConfig
 import vct
 from tests.conftest import PAINTING, PHOTO, QUICK, THIN, psnr, small
 from vct import FlaggedError, VctError
-from vct.backbone.devices import choose_device
 from vct.backbone.model import Backbone
 from vct.cli.main import main
 from vct.files import BUNDLED
@@ -134,6 +133,14 @@ def _drop_a_tensor(folder):
         (lambda f: edit(f / "unet/config.json", in_channels=9), "inpainting"),
         (lambda f: edit(f / "model_index.json", unet=["x", "Other"]), "vct runs Stable Diffusion"),
         (lambda f: shutil.rmtree(f / "tokenizer"), "cannot load .*tokenizer"),
+        (lambda f: edit(f / "unet/config.json", act_fn="mish"), "UNet has another act_fn"),
+        (lambda f: (f / "vct.json").write_text("[]"), "vct.json: it is not a JSON object"),
+        (lambda f: (f / "vct.json").write_text('{"family": 1}'), "vct.json: its family"),
+        (lambda f: (f / "vct.json").write_text('{"defaults": {"steps": 3}}'), "vct.json: its def"),
+        (
+            lambda f: (f / "vct.json").write_text('{"defaults": {"all": {"step": 3}}}'),
+            "vct.json: .*step",
+        ),
         (_drop_a_tensor, "lacks the tensor"),
     ],
 )
@@ -151,18 +158,6 @@ def test_other_weights_are_another_model_of_the_same_family(folder, thin):
     assert tuned.model != thin.model
     result = tuned.translate(small(PHOTO), concept=thin.learn(PAINTING, **QUICK), **QUICK)
     assert result.recipe.model.name == "model"
-
-
-def test_the_best_device_present_is_chosen(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
-    assert choose_device().type == "cpu"
-    with pytest.raises(VctError, match="no device 'cuda' here, only cpu"):
-        choose_device("cuda")
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    assert choose_device().type == "mps"
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    assert choose_device() == torch.device("cuda:0")
 
 
 def test_a_cpu_without_native_bfloat16_gets_float32():
@@ -217,7 +212,7 @@ def run_against(server, tmp_path, model, output):
         "HF_HOME": str(tmp_path / "hub"),
     }
     command = [sys.executable, "-m", "vct", "translate", PHOTO, "--reference", PAINTING]
-    command += ["--model", model, "-o", tmp_path / output, "--size=64", "--steps=2"]
+    command += ["--model", model, "-o", tmp_path / output, "--size=64", "--steps=2", "--device=cpu"]
     return subprocess.run(
         [*command, "--learn-steps=1"], env=environment, capture_output=True, text=True
     )
@@ -234,6 +229,9 @@ def test_a_download_takes_only_what_it_needs_and_only_once(hub, folder, tmp_path
 
     run = run_against(server, tmp_path, "some/model", "a.png")
     assert run.returncode == 0, run.stderr
+    assert (
+        "many minutes, where --model lite" in run.stderr and "some/model on cpu, in" in run.stderr
+    )
     large = [name for name in fetched if not name.endswith((".json", ".txt"))]
     assert len(large) == 4 and all(name.endswith(".fp16.safetensors") for name in large)
 
@@ -259,7 +257,7 @@ def test_running_out_of_memory_costs_time_and_not_the_picture(
     def short_of_memory(model, *arguments):
         if next(calls) <= failures:
             raise torch.OutOfMemoryError
-        assert len(arguments[0]) == 1 and model.unet.is_gradient_checkpointing
+        assert len(arguments[0]) == 1 and model.unet.recomputes
         return noise(model, *arguments)
 
     monkeypatch.setattr(Backbone, "noise", short_of_memory)

@@ -10,7 +10,8 @@ from PIL import Image
 from tests.conftest import PAINTING, PHOTO, QUICK, psnr, small
 from vct import VctError
 from vct.evaluation.patterns import ProceduralStyle, restyled
-from vct.style.polish import descend, texture_of
+from vct.style.descent import descend
+from vct.style.texture import texture_of
 
 
 @given(st.integers(1, 9), st.integers(1, 9), st.integers(1, 6), st.booleans())
@@ -21,22 +22,24 @@ def test_moments_and_their_gradient_are_the_definitions(height, width, channels,
     slope = torch.randn(channels + 1, channels + 1, generator=rng)
     extended = torch.cat([features, torch.ones_like(weight)], 1)
     theirs = torch.einsum("bihw,bjhw->ij", extended * weight, extended) / weight.sum()
-    (ours,) = texture_of([features], weight)
+    (ours,) = texture_of([features], [weight.view(-1, 1) / weight.sum()])
     gradients = [torch.autograd.grad(x, features, slope) for x in (ours, theirs)]
     torch.testing.assert_close((ours, gradients[0]), (theirs, gradients[1]))
 
 
 def test_descent_finds_a_minimum_and_survives_a_cliff():
     goal = torch.linspace(1, 2, 6)
-    *_, found = descend(lambda x: (x - goal).square().mean(), goal, 10)
+    *_, found = descend(lambda x: (x - goal).square().mean(), goal, 10, 0.1)
     torch.testing.assert_close(found, goal)
-    *_, found = descend(lambda x: (1 - x).sqrt().mean(), goal, 30)
+    *_, found = descend(lambda x: (1 - x).sqrt().mean(), goal, 30, 0.1)
     assert found.isfinite().all() and found.max() <= 1
 
 
 def test_a_stride_bounds_each_step_and_the_minimum_is_still_found():
     goal = torch.linspace(1, 2, 6)
-    path = torch.stack(list(descend(lambda x: (x - goal).square().mean(), goal, 14, stride=0.2)))
+    path = torch.stack(
+        list(descend(lambda x: (x - goal).square().mean(), goal, 14, 0.1, stride=0.2))
+    )
     assert path.diff(dim=0).square().mean(1).sqrt().max() == pytest.approx(0.2)
     torch.testing.assert_close(path[-1], goal)
 

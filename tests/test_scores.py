@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 import vct
-from tests.conftest import PAINTING, PHOTO, ROOT, small
+from tests.conftest import PAINTING, PHOTO, ROOT, THIN, small
 from vct.cli.main import main
 from vct.evaluation.patterns import ProceduralStyle, restyled
 from vct.imaging.reading import read_picture
@@ -85,3 +85,12 @@ def test_evaluate_pairs_a_sweeps_results_with_their_inputs(tmp_path, monkeypatch
 
     assert main([*command, "--json", "s.json"]) == main(command[:-1]) == 1
     assert "is not among those given" in capsys.readouterr().err
+
+
+def test_the_checkup_reports_each_application_in_each_preset(tmp_path, capsys):
+    assert main(["check", f"--model={THIN}", "--size=64", "--shorten=0.005", f"-o{tmp_path}"]) == 0
+    report = (tmp_path / "report.md").read_text()
+    rows = [line.split(" | ") for line in report.splitlines()[4:]]
+    assert [row[1] for row in rows] == ["fast", "paper"] * 3 and report in capsys.readouterr().out
+    assert all(float(row[3]) > 0 < float(row[4]) for row in rows) and "0.005 of the steps" in report
+    assert Image.open(tmp_path / "sheet.jpg").width > 6 * 384

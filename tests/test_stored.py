@@ -9,6 +9,9 @@ import vct
 from benchmarks.flaws import coarse_gap
 from tests.conftest import CAT, PAINTING, PHOTO, ROOT, psnr, small
 from vct.cli.main import main
+from vct.imaging.reading import read_picture
+from vct.studio.history import History
+from vct.studio.shelf import Shelf
 
 FORMAT_1 = ROOT / "tests" / "stored" / "format-1"
 
@@ -45,7 +48,7 @@ def test_its_tokens_and_adapter_draw_what_they_did_when_released(mini):
     """Without the stages that have changed since."""
     off = {"match_colors": False, "patches": 0, "hold_edges": False, "spare_faces": 0, "polish": 0}
     options = {"concept": FORMAT_1 / "mini-2.safetensors", "size": 64, "dtype": "float32", **off}
-    result = mini.translate(small(CAT, (64, 64)), self_attention=0, **options)
+    result = mini.translate(small(CAT, (64, 64)), steps=5, self_attention=0, **options)
     assert psnr(result.image, Image.open(FORMAT_1 / "mini-2-plain.png")) > 45
 
 
@@ -55,3 +58,24 @@ def test_the_released_commands_output_is_left_alone_by_the_same_command(tmp_path
     command = ["translate", str(tmp_path / "cat.png"), f"--reference={PAINTING}", "--model=mini"]
     assert main([*command, "--size=64", "-o", output]) == 0
     assert "is from an earlier revision" in capsys.readouterr().err
+
+
+def test_a_format_1_shelf_opens():
+    shelf = Shelf(FORMAT_1 / "shelf")
+    (entry,) = shelf.entries()
+    assert (entry.name, entry.exports) == ("Nuit étoilée", ["embedding", "lora"])
+    concepts = map(
+        vct.Concept.load, (shelf.file(entry.id, ".safetensors"), FORMAT_1 / "concept.safetensors")
+    )
+    assert len({concept.digest for concept in concepts}) == 1
+
+
+def test_a_format_1_history_opens_with_its_pictures():
+    history = History(FORMAT_1 / "history", most_bytes=1e9)
+    (job,) = history.jobs()
+    recipe = vct.read_recipe(history.result(job.id))
+    assert (job.starred, job.settings["strength"]) == (True, recipe.settings["strength"])
+    assert (
+        read_picture(history.uploads.folder / job.order.content.id).digest
+        == recipe.inputs["content"]
+    )

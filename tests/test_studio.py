@@ -1,63 +1,39 @@
-"""The studio, end to end: the real command, driven by a real browser."""
+"""The studio's page, in a real browser."""
 
 import os
-import re
 import shutil
-import subprocess
-import sys
-from contextlib import contextmanager
 
-import httpx
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import vct
-from tests.conftest import PAINTING, PHOTO, small
-from vct.cli.main import main
-from vct.studio.server import UPLOAD_BYTES
+from tests.conftest import CAT, PAINTING, PHOTO, small
+from tests.studio import QUICK, Client, running
+from vct.imaging.reading import read_picture
 
 BROWSER = os.environ.get("CHROMIUM") or shutil.which("chromium")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 TRAP = "<img src=x onerror=alert(1)>../../x"
+DROP = """([zone, name, bytes]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+    const event = zone ? new DragEvent('drop', {dataTransfer, bubbles: true})
+        : new ClipboardEvent('paste', {clipboardData: dataTransfer, bubbles: true});
+    document.querySelector(zone || 'body').dispatchEvent(event);
+}"""
 expect.set_options(timeout=60_000)
-
-
-@contextmanager
-def running(folder, **environment):
-    command = [
-        sys.executable,
-        "-m",
-        "vct",
-        "studio",
-        "--model",
-        "mini",
-        "--shelf",
-        folder / "shelf",
-    ]
-    environment |= {"VCT_CACHE": str(folder / "cache")}
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, env=os.environ | environment, text=True
-    ) as run:
-        try:
-            yield re.search(r"http://127\.0\.0\.1:\d+", run.stderr.readline())[0]
-        finally:
-            run.terminate()
-            errors = run.communicate(timeout=30)[1]
-    assert "Traceback" not in errors, errors
 
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("studio")
-    small(PHOTO, (300, 200)).save(folder / "photo.tif")
-    return folder
+    return tmp_path_factory.mktemp("studio")
 
 
 @pytest.fixture(scope="module")
 def address(home):
-    with running(home, GRADIO_SERVER_NAME="localhost", GRADIO_ALLOWED_PATHS=str(home)) as found:
+    with running(home) as found:
         yield found
 
 
@@ -70,175 +46,237 @@ def browser():
 
 
 @pytest.fixture
-def new_tab(browser, address):
-    context, asked, dialogs = browser.new_context(), [], []
-    context.on("request", lambda request: asked.append(request.url))
-
-    def open_one():
-        page = context.new_page()
-        page.on("dialog", lambda dialog: (dialogs.append(dialog), dialog.dismiss()))
-        page.goto(address)
-        page.get_by_role("button", name="Advanced").click()
-        for name, value in {"size": 64, "steps": 2, "learn_steps": 2}.items():
-            page.locator(f"#{name} input").fill(str(value))
-        return page
-
-    yield open_one
+def blank(browser):
+    """A tab that may not fail, be told to run a script, or ask another host."""
+    context, faults = browser.new_context(), []
+    page = context.new_page()
+    own = "http://127.0.0.1:", "blob:"
+    context.on("request", lambda r: r.url.startswith(own) or faults.append(r.url))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda d: (d.type == "confirm" or faults.append(d), d.accept()))
+    yield page
     context.close()
-    assert not dialogs and not [
-        url for url in asked if not url.startswith((address, "blob:", "data:"))
-    ]
+    assert not faults
 
 
-def press(page, button, until):
-    page.evaluate("document.querySelector('#status .error')?.remove()")
-    page.get_by_role("button", name=button).click()
-    expect(page.locator("#status")).to_contain_text(until)
+@pytest.fixture
+def page(blank, address, home):
+    for folder in ("history/jobs", "shelf"):
+        shutil.rmtree(home / folder, ignore_errors=True)
+    blank.goto(address)
+    return prepared(blank)
 
 
-def upload(page, where, file):
-    page.locator(f"#{where} input[type=file]").set_input_files(file)
-    expect(page.locator(f"#{where} img")).not_to_have_js_property("naturalWidth", 0)
+def prepared(page):
+    page.get_by_role("button", name="chelsea", exact=True).click()
+    expect(page.locator("#reference-pick")).to_contain_text("starry_night.jpg")
+    page.get_by_text("More settings").click()
+    set_values(page, **QUICK)
+    return page
 
 
-def downloaded(page, path):
+def set_values(page, **values):
+    for name, value in values.items():
+        page.locator(f"#setting-{name}").fill(str(value))
+
+
+def translate(page):
+    page.locator("#translate").click()
+    expect(page.locator("#badge")).to_have_text("Result")
+
+
+def downloaded(page):
     with page.expect_download() as download:
-        page.get_by_text("Download at full size").click()
-    download.value.save_as(path)
-    return path
+        page.locator("#download").click()
+    return download.value.path()
 
 
-@contextmanager
-def new_result(page):
-    after = page.locator("#result img").last
-    old = after.get_attribute("src")
-    yield
-    expect(after).not_to_have_attribute("src", old)
-    expect(page.locator("#status")).to_contain_text("Done")
+def downloaded_setting(page, name):
+    return vct.read_recipe(downloaded(page)).settings[name]
 
 
-def test_one_button_gives_the_apis_picture_and_the_dial_follows(new_tab, home, mini, tmp_path):
-    page = new_tab()
-    expect(page.locator("#heading")).to_contain_text("mini")
-    upload(page, "content", home / "photo.tif")
-    upload(page, "reference", PAINTING)
-    press(page, "Translate", "Done")
-    expected = mini.translate(home / "photo.tif", PAINTING, size=64, steps=2, learn_steps=2)
-    assert vct.read_recipe(downloaded(page, tmp_path / "a.png")) == expected.recipe
-    assert Image.open(tmp_path / "a.png").tobytes() == expected.image.tobytes()
-
-    with new_result(page):
-        page.locator("#strength input[type=range]").click(position={"x": 30, "y": 4})
-    assert vct.read_recipe(downloaded(page, tmp_path / "b.png")).settings["strength"] < 0.3
-
-    page.get_by_role("button", name="Ratio grid").click()
-    press(page, "Draw the grid", "Click a cell")
-    with new_result(page):
-        page.locator("#grid").get_by_text("cross 0.5, self 0.3").click()
-    settings = vct.read_recipe(downloaded(page, tmp_path / "c.png")).settings
-    assert (settings["cross_attention"], settings["self_attention"]) == (0.5, 0.3)
+def drop(page, zone, file):
+    page.evaluate(DROP, [zone, file.name, list(file.read_bytes())])
 
 
-def test_only_what_the_brush_painted_changes(new_tab, tmp_path):
-    page = new_tab()
-    press(page, "Try astronaut", "Now press")
-    page.get_by_role("button", name="Mask:").click()
-    page.get_by_role("button", name="Paint a mask").click()
-    page.wait_for_timeout(2000)  # the canvas tells nobody when it is ready
-    page.locator("#editor").get_by_label("Brush", exact=True).click()
-    canvas = page.locator("#editor canvas").first
-    canvas.scroll_into_view_if_needed()
-    box = canvas.bounding_box()
-    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    page.mouse.move(x - 40, y)
-    page.mouse.down()
-    page.mouse.move(x + 40, y, steps=5)
-    page.mouse.up()
-    press(page, "Use this mask", "Only the painted")
-    press(page, "Translate", "inside the mask")
-    result = Image.open(downloaded(page, tmp_path / "a.png"))
-    assert 0.002 < (np.asarray(result) != np.asarray(Image.open(PHOTO))).any(2).mean() < 0.2
+def test_a_result_is_the_controls_own_or_is_marked_as_earlier(page):
+    badge, dial = page.locator("#badge"), page.locator("#setting-strength-slider")
+    translate(page)
+    dial.press("ArrowLeft")
+    expect(badge).to_have_text("Earlier result")
+    expect(page.locator("#download")).to_have_text("Download earlier")
+    translate(page)
+    assert downloaded_setting(page, "strength") == 0.65
+    dial.press("ArrowRight")
+    assert downloaded_setting(page, "strength") == 0.7
+    page.locator("#setting-preset").select_option("photo")
+    expect(badge).to_have_text("Earlier result")
+    expect(page.locator("#setting-size")).to_have_value("64")  # an advanced setting is kept
 
 
-def test_errors_are_sentences_and_work_can_be_cancelled(new_tab, tmp_path):
-    page = new_tab()
-    press(page, "Translate", "Drop in your picture first.")
-    (tmp_path / "bad.png").write_text("?")
-    page.locator("#content input[type=file]").set_input_files(tmp_path / "bad.png")
-    expect(page.locator("#status")).to_contain_text("Cannot read bad.png: it is damaged")
-    press(page, "Try coffee", "Now press")
-    page.locator("#steps input").fill("1")
-    press(page, "Translate", "Steps must be a whole number from 2")
-    page.locator("#steps input").fill("200")
-    press(page, "Translate", "Translating")
-    expect(page.locator("#result img").first).to_be_visible()
-    press(page, "Cancel", "Cancelled.")
+def test_what_changes_during_a_run_does_not_claim_its_result(page):
+    set_values(page, polish=150)
+    page.locator("#translate").click()
+    expect(page.locator("#history .tile")).to_have_count(1)
+    set_values(page, strength=0.4)
+    page.get_by_role("button", name="coffee", exact=True).click()
+    expect(page.locator("#history .pictured")).to_have_count(1)
+    expect(page.locator("#download")).to_be_hidden()
+    page.locator("#history .tile").click()
+    expect(page.locator("#badge")).to_have_text("Result")
+    expect(page.locator("#content-pick")).to_contain_text("chelsea.jpg")
+    expect(page.locator("#setting-strength")).to_have_value("0.7")
 
 
-def test_two_tabs_share_the_shelf_and_nothing_else(new_tab, home, tmp_path):
-    one, other = new_tab(), new_tab()
-    press(one, "Try rocket", "Now press")
-    one.locator("#seed input").fill("7")
-    one.get_by_role("button", name="Shelf:").click()
-    one.get_by_label("Name").fill(TRAP)
-    press(one, "Save the reference's concept", "on the shelf")
-    assert all(re.fullmatch(r"concept-\w+", file.stem) for file in (home / "shelf").iterdir())
-
-    press(other, "Translate", "Drop in your picture first.")
-    upload(other, "content", PHOTO)
-    other.get_by_role("button", name="Shelf:").click()
-    other.locator("#shelf").get_by_text(TRAP).click()
-    expect(other.locator("#status")).to_contain_text(f"Using the concept {TRAP}.")
-    for page in (one, other):
-        page.get_by_role("button", name="Translate").click()
-    recipes = []
-    for page in (one, other):
-        expect(page.locator("#status")).to_contain_text("Done")
-        recipes.append(vct.read_recipe(downloaded(page, tmp_path / "a.png")))
-    assert [(r.settings["seed"], "concept" in r.inputs) for r in recipes] == [(7, False), (0, True)]
-
-    with other.expect_download() as download:
-        other.locator("#files a").nth(1).click()
-    download.value.save_as(tmp_path / "tokens.safetensors")
-    with other.expect_file_chooser() as chooser:
-        other.get_by_role("button", name="Import a concept").click()
-    chooser.value.set_files(tmp_path / "tokens.safetensors")
-    expect(other.locator("#shelf").get_by_text("tokens")).to_be_visible()
+def test_cancelling_puts_the_last_finished_result_back(page):
+    translate(page)
+    finished = page.locator("#after").get_attribute("src")
+    set_values(page, polish=2000, size=256)
+    page.locator("#translate").click()
+    expect(page.locator("#badge")).to_have_text("Sketch")
+    expect(page.locator("#download")).to_be_hidden()
+    page.locator("#cancel").click()
+    expect(page.locator("#badge")).to_have_text("Earlier result")
+    expect(page.locator("#after")).to_have_attribute("src", finished)
 
 
-def test_it_serves_only_its_own_files_to_its_own_page(address, home):
-    with httpx.Client(base_url=address, trust_env=False) as client:
-        assert "default-src 'self'" in client.get("/").headers["Content-Security-Policy"]
-        assert not client.get("/config").json()["analytics_enabled"]
-        refused = [
-            client.get(f"/gradio_api/file={home / 'photo.tif'}"),
-            client.get(f"/gradio_api/file={address}/config"),
-            client.get("/monitoring"),
-            client.get("/", headers={"Host": "studio.example"}),
-            client.post("/gradio_api/upload", headers={"Origin": "http://studio.example"}),
-        ]
-        assert [response.status_code for response in refused] == [403] * 5
-        large = {"files": ("large.png", bytes(UPLOAD_BYTES + 1))}
-        assert client.post("/gradio_api/upload", files=large, timeout=60).status_code == 413
-
-        events = client.get("/config").json()["dependencies"]
-        event = next(e for e in events if e["targets"][0][1] == "upload")
-        given = {"path": f"{address}/theme.css", "meta": {"_type": "gradio.FileData"}}
-        client.post(
-            "/gradio_api/queue/join",
-            json={"fn_index": event["id"], "data": [given] * 2, "session_hash": "s"},
-        )
-        assert "not addresses" in client.get("/gradio_api/queue/data?session_hash=s").text
+def test_a_heic_is_taken_and_a_bad_file_loses_nothing(page, tmp_path):
+    small(PHOTO).save(tmp_path / "IMG_1.HEIC")
+    (tmp_path / "notes.png").write_text("?")
+    drop(page, "#content-zone", tmp_path / "IMG_1.HEIC")
+    expect(page.locator("#content-image")).to_have_js_property("naturalWidth", 96)
+    drop(page, "#content-zone", tmp_path / "notes.png")
+    expect(page.locator("#content-problem")).to_contain_text("Cannot read notes.png: it is damaged")
+    expect(page.locator("#content-pick")).to_contain_text("IMG_1.HEIC")
+    small(CAT).save(tmp_path / "pasted.png")
+    drop(page, None, tmp_path / "pasted.png")
+    expect(page.locator("#content-pick")).to_contain_text("pasted.png")
 
 
-def test_another_address_needs_a_password_which_is_then_asked_for(tmp_path, monkeypatch, capsys):
-    monkeypatch.delenv("VCT_PASSWORD", raising=False)
-    assert main(["studio", "--model", "mini", "--host", "0.0.0.0"]) == 1
-    assert "VCT_PASSWORD" in capsys.readouterr().err
-    with (
-        running(tmp_path, VCT_PASSWORD="open sesame") as address,
-        httpx.Client(base_url=address, trust_env=False) as client,
-    ):
-        for password, status in (("wrong", 401), ("open sesame", 200)):
-            client.post("/login", data={"username": "anyone", "password": password})
-            assert client.get("/config").status_code == status
+def test_an_error_is_beside_its_cause_and_goes_with_it(page):
+    set_values(page, steps=1)
+    page.get_by_text("More settings").click()
+    page.locator("#translate").click()
+    problem = page.locator("#setting-steps-problem")
+    expect(problem).to_contain_text("Steps must be a whole number from 2")
+    expect(problem).to_be_in_viewport()
+    set_values(page, steps=3)
+    expect(problem).to_be_hidden()
+
+
+def changed_area(page):
+    return (np.asarray(Image.open(downloaded(page))) != np.asarray(Image.open(CAT))).any(2)
+
+
+def test_the_mask_that_is_shown_is_the_one_that_is_used(page):
+    def use(*buttons, at=None):
+        page.locator("#content-area").click()
+        with page.expect_response("**/api/pictures?*"):
+            for name in buttons:
+                page.get_by_role("button", name=name).click()
+            if at:
+                page.locator("#mask-canvas").click(position={"x": at[0], "y": at[1]})
+        page.get_by_role("button", name="Done").click()
+        translate(page)
+        return changed_area(page)
+
+    one = use("Brush", at=(50, 50))
+    assert one[45:55, 45:55].any() and one.mean() < 0.01
+    both = use(at=(300, 200))
+    assert both[45:55, 45:55].any() and both[195:205, 295:305].any() and both.mean() < 0.02
+    rest = use("Invert")
+    assert not rest[45:55, 45:55].any() and rest.mean() > 0.9
+
+
+def test_lite_selects_a_thing_on_the_reference_by_keyboard(page):
+    page.get_by_label("Model").select_option("lite")
+    expect(page.locator("#setting-match_parts")).to_be_checked()
+    page.locator("#reference-area").press("Enter")
+    page.locator("#mask-canvas").press("Enter")
+    expect(page.locator("#reference-area")).to_have_text("Change the area")
+    page.keyboard.press("Escape")
+    translate(page)
+    recipe = vct.read_recipe(downloaded(page))
+    assert (
+        recipe.model.name == "lite" and recipe.inputs["reference"] != read_picture(PAINTING).digest
+    )
+
+
+def test_seeds_grids_and_several_pictures_join_the_history(page):
+    page.get_by_role("button", name="Draw four").click()
+    expect(page.locator("#seeds .pictured")).to_have_count(4)
+    page.locator("#seeds").get_by_label("seed 2").click()
+    assert downloaded_setting(page, "seed") == 2
+    page.get_by_role("button", name="Draw the grid").click()
+    expect(page.locator("#grid .pictured")).to_have_count(9)
+    page.locator("#grid").get_by_label("stroke size 2, strength 0.4").click()
+    assert downloaded_setting(page, "stroke_size") == 2
+    page.locator("#content-file").set_input_files([CAT, PHOTO])
+    page.get_by_role("button", name="All 2").click()
+    expect(page.locator("#history .pictured")).to_have_count(4 + 8 + 1)  # none is drawn twice
+
+    page.get_by_role("button", name="Compare").click()
+    page.locator("#history .tile").first.click()
+    expect(page.locator("#before-label")).to_contain_text("chelsea.jpg")
+    expect(page.locator("#caption")).to_contain_text("astronaut.jpg")
+    page.get_by_role("button", name="Delete").click()
+    expect(page.locator("#history .tile")).to_have_count(12)
+
+
+def test_the_shelf_loses_nothing_unasked(page, home):
+    def save(name):
+        page.locator("#concept-name").fill(name)
+        page.get_by_role("button", name="Save", exact=True).click()
+
+    tiles = page.locator("#shelf .tile")
+    page.get_by_text("Shelf of concepts").click()
+    with page.expect_request(lambda r: r.method == "POST" and r.url.endswith("/api/shelf")):
+        save(TRAP)
+    page.reload()
+    page.get_by_text("Shelf of concepts").click()
+    tiles.get_by_text(TRAP).click()
+    save("second")
+    expect(tiles).to_have_text([TRAP, "second"])
+    expect(page.locator("#shelf [aria-current=true]")).to_have_text(TRAP)
+    first, second = (
+        vct.Concept.load(file) for file in (home / "shelf").glob("concept-*.safetensors")
+    )
+    assert first.digest == second.digest
+
+    page.locator("#concept-name").fill("renamed")
+    page.get_by_role("button", name="Rename", exact=True).click()
+    expect(tiles).to_have_text(["renamed", "second"])
+    with page.expect_download() as download:
+        page.locator("#concept-files a").click()  # of which mini has just one, for vct
+    assert vct.Concept.load(download.value.path()).references
+    translate(page)
+    assert "concept" in vct.read_recipe(downloaded(page)).inputs
+    page.get_by_role("button", name="Remove").click()
+    expect(tiles).to_have_text(["second"])
+    page.locator("#concept-file").set_input_files(download.value.path())
+    expect(tiles).to_have_count(2)
+
+
+def test_only_the_password_is_asked_and_work_outlives_a_restart(blank, tmp_path):
+    secret = {"VCT_PASSWORD": "open sésame"}
+    with running(tmp_path, **secret) as address, Client(address) as client:
+        for word, status in ((b"wrong", 401), ("open sésame".encode(), 200)):
+            assert (
+                client.get("/api/jobs", headers={"Authorization": b"Bearer " + word}).status_code
+                == status
+            )
+        blank.goto(address)
+        for word in ("wrong", "open sésame"):
+            expect(blank.locator("#wrong")).to_be_visible(visible=word != "wrong")
+            blank.locator("input").fill(word)
+            blank.keyboard.press("Enter")
+        translate(prepared(blank))
+        expect(blank.locator("#history-about")).to_contain_text("Everyone who has the password")
+        blank.get_by_role("button", name="Star", exact=True).click()
+        expect(blank.locator("#history .tile")).to_have_text("★")
+    expect(blank.locator("#offline")).to_be_visible()
+    with running(tmp_path, f"--port={address.rsplit(':', 1)[1]}", **secret):
+        expect(blank.locator("#offline")).to_be_hidden()
+        blank.reload()
+        expect(blank.locator("#badge")).to_have_text("Result")
+        expect(blank.locator("#history .tile")).to_have_text("★")

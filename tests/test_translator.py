@@ -75,8 +75,7 @@ def _state(model):
             for n, m in x.named_modules()
         ],
         [(p.sum().item(), p.requires_grad, p.grad) for x in networks for p in x.parameters()],
-        model.unet.attn_processors,
-        len(model.text.tokenizer),
+        model.text.speller.tokenizer.get_vocab_size(),
         torch.get_rng_state().tolist(),
     )
 

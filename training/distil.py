@@ -12,6 +12,7 @@ from training import vgg
 from training.data import Crops
 from training.optimiser import Optimiser
 from vct.backbone import critic
+from vct.backbone.devices import fastest_dtype
 from vct.imaging.tensors import blur, luma
 
 
@@ -25,7 +26,8 @@ def varied(crops: Crops, rng: random.Random, size: int) -> Tensor:
 def distil(args: argparse.Namespace) -> None:
     torch.manual_seed(args.seed)
     rng, crops = random.Random(args.seed), Crops(args.pictures, "training")
-    teacher, student = vgg.Vgg(torch.bfloat16), critic.Critic()
+    dtype = getattr(torch, fastest_dtype(torch.device("cpu")))
+    teacher, student = vgg.Vgg(dtype), critic.Critic()
     heads = nn.ModuleList(map(nn.Linear, critic.WIDTHS, vgg.WIDTHS))
     kernels = [p for p in student.parameters() if p.ndim > 1]
     for kernel in kernels:
@@ -36,12 +38,12 @@ def distil(args: argparse.Namespace) -> None:
     # Each of the teacher's channels counts alike, whatever its scale.
     sample = teacher(torch.cat([varied(crops, rng, 96) for _ in range(16)]))
     spreads = [f.float().std((0, 2, 3)) for f in sample]
-    scales = [(1 / (s + 0.3 * s.mean())).bfloat16() for s in spreads]
+    scales = [(1 / (s + 0.3 * s.mean())).to(dtype) for s in spreads]
 
     for step in range(1, args.steps + 1):
         pixels = varied(crops, rng, args.size)
         levels = zip(teacher(pixels), heads, scales, strict=True)
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
             errors = []
             for ours, (theirs, head, scale) in zip(student(pixels), levels, strict=True):
                 stride = max(ours.size(2) // 36, 1) | 1  # a sample of the positions is enough

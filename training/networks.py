@@ -8,8 +8,7 @@ from torch.nn import functional as F
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from training.designs import Design
-from vct.backbone.model import PatchCodec
-from vct.backbone.text import TextEncoder
+from vct.backbone.codecs import PatchCodec
 
 CONTEXT, MOST_TOKENS = 64, 7
 WORDS = ("painting", "photo", "pattern")
@@ -46,7 +45,7 @@ def make_scheduler() -> DDIMScheduler:
     )
 
 
-def make_text_encoder() -> TextEncoder:
+def make_text_encoder() -> tuple[CLIPTokenizer, CLIPTextModel]:
     """A one-layer CLIP whose tokenizer spells anything in bytes and has `WORDS` whole."""
     alphabet = sorted(ByteLevel.alphabet())
     merges = [
@@ -70,13 +69,13 @@ def make_text_encoder() -> TextEncoder:
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=tokenizer.pad_token_id,
     )
-    return TextEncoder(tokenizer, CLIPTextModel(config))
+    return tokenizer, CLIPTextModel(config)
 
 
 @torch.no_grad()
 def fit_codec(pixels: Tensor, patch: int, channels: int) -> PatchCodec:
     """Principal components of patches, half whitened, and the least-squares way back."""
-    codec = PatchCodec(patch, channels).requires_grad_(False)
+    codec = PatchCodec({"patch_size": patch, "latent_channels": channels}).requires_grad_(False)
     patches = F.pixel_unshuffle(pixels, patch).permute(0, 2, 3, 1).flatten(0, 2)
     variances, components = torch.linalg.eigh(patches.T.cov())
     basis = (components * variances**-0.25).T.flip(0)[:channels]
@@ -84,7 +83,7 @@ def fit_codec(pixels: Tensor, patch: int, channels: int) -> PatchCodec:
     codec.analysis.state_dict()["bias"].copy_(-basis @ patches.mean(0))
 
     # The noise teaches the decoder to forgive a generated latent's small errors.
-    z = codec.encode(pixels)
+    z = codec.analysis(pixels)
     z = F.pad(z + 0.02 * torch.randn_like(z), [1] * 4, mode="replicate")
     around = F.pad(F.unfold(z, 3).transpose(1, 2).flatten(0, 1), (0, 1), value=1).double()
     solution = torch.linalg.solve(around.T @ around, around.T @ patches.double())

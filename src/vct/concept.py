@@ -17,11 +17,13 @@ from torch import Tensor
 from vct import embeddings
 from vct.errors import VctError, cause
 from vct.files import PathLike, open_tensors, write_atomically
+from vct.imaging.masks import listed
 from vct.imaging.reading import Picture
 from vct.recipe import Recipe
 
 T = TypeVar("T")
 ADAPTER_PREFIX = "unet."
+MOST_KEPT_PIXELS = 5 * 10**6  # checked before decoding
 PICKLES = (".pt", ".bin")
 
 
@@ -112,6 +114,8 @@ def _as_text(picture: Picture) -> str:
 def _from_text(text: str) -> Picture:
     """Exactly as it was stored, which the checksum covers."""
     image = Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG"])
+    if image.width * image.height > MOST_KEPT_PIXELS:
+        raise ValueError
     return Picture(image.convert("RGB"), image.getchannel("A") if image.mode == "RGBA" else None)
 
 
@@ -124,7 +128,8 @@ def _read(path: Path) -> Concept:
         tensors = {key: file.get_tensor(key) for key in keys}
     try:
         recipe = Recipe.from_json(header["vct"]) if "vct" in header else None
-        references = tuple(map(_from_text, json.loads(header.get("vct.references", "[]"))))
+        texts = listed(json.loads(header.get("vct.references", "[]")), "references")
+        references = tuple(map(_from_text, texts))
         colours = list(bytes.fromhex(header.get("vct.palette", "")))
         palette = torch.tensor(colours, dtype=torch.uint8).view(-1, 3) if colours else None
     except (KeyError, TypeError, ValueError, RuntimeError, OSError, Image.DecompressionBombError):

@@ -60,7 +60,7 @@ def _reasons(
         if s.patches:
             yield ["patches"], "without reference_attention"
     if s.stroke_size < 1 and not (s.reference_attention or s.polish or s.inking):
-        yield ["stroke_size"], "below 1, without reference_attention or polish"
+        yield ["stroke_size"], "below 1 but on enlarging, without reference_attention or polish"
     if not s.hold_edges:
         yield ["edge_slack"], "without hold_edges"
     if s.content_iterations and s.residuals:

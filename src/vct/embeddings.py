@@ -9,6 +9,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from vct.layer_names import original_names
+
 if TYPE_CHECKING:
     from vct.concept import Concept
 
@@ -46,10 +48,11 @@ def from_tensors(tensors: Any) -> tuple[Tensor, tuple[int, ...]]:
 def exported(concept: "Concept", name: str) -> dict[str, bytes]:
     """The contents of each file, by its name: an embedding, and a LoRA if there is an adapter."""
     files = {name: to_tensors(concept.vectors, concept.widths, name)}
-    lora = {}
+    lora, layers = {}, {key.rsplit(".", 2)[0] for key in concept.adapter}
+    renamed = original_names(layers) if len(concept.widths) > 1 else {}  # as SDXL's trainers do
     for key, weight in concept.adapter.items():  # peft's names become kohya's
         layer, half, _ = key.rsplit(".", 2)
-        stem = "lora_unet_" + layer.replace(".", "_")
+        stem = "lora_unet_" + renamed.get(layer, layer).replace(".", "_")
         lora[f"{stem}.lora_{'down' if half == 'lora_A' else 'up'}.weight"] = weight
         if half == "lora_A":
             lora[f"{stem}.alpha"] = torch.tensor(float(len(weight)))  # the rank: a scale of 1

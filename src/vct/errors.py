@@ -56,5 +56,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 def cause(error: BaseException) -> str:
     """An error's message, on one line."""
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0].rstrip(".")

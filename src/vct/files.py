@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import safetensors
 from vct.errors import VctError, explained
 
 PathLike = str | os.PathLike[str]
-BUNDLED = Path(__file__).parent / "models"
+BUNDLED, EXAMPLES = (Path(__file__).with_name(name) for name in ("models", "examples"))
 
 
 def check_writable(path: Path) -> None:
@@ -29,13 +30,15 @@ def check_writable(path: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes, overwrite: bool = True) -> None:
-    """A symbolic link is written through."""
+    """A symbolic link is written through, and a file that is replaced hands on its permissions."""
     with explained(f"cannot write {path}", OSError):
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = _partial(target.parent)
         try:
             with partial.open("wb") as file:
+                with suppress(OSError):  # there may be no file yet, and FAT has no permissions
+                    shutil.copymode(target, partial)
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())

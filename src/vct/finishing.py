@@ -1,5 +1,6 @@
 """What is done to redrawn pixels: polishing, sparing faces, the safety check and enlarging."""
 
+from collections.abc import Callable
 from functools import cache, partial
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from vct.concept import Blend
 from vct.errors import FlaggedError
-from vct.imaging.tensors import luma, to_image
+from vct.imaging.tensors import luma, to_image, to_levels
 from vct.parts.people import spare_sitter
 from vct.preparing import Start
 from vct.previews import with_canvas
@@ -20,9 +21,10 @@ from vct.style.borrowing import Source, Surface
 from vct.style.enlarging import detail_gain, enlarge
 from vct.style.inking import confined
 from vct.style.palette import blend_palettes, tones_of, within_palette
-from vct.style.polish import polish
+from vct.style.polish import Aim, ConfinedStrokes, FreeStrokes, polish
 from vct.style.printing import enlarge_in_paint
 from vct.style.structure import spare_faces
+from vct.style.texture import Texture, TextureLoss
 
 LEAST_ENLARGING = 1.2  # in area; with less, no detail is missing
 
@@ -37,20 +39,20 @@ def finish(
     settings: Settings,
     progress: OnProgress,
 ) -> Tensor:
-    prepared, room = start.pixels, start.room
+    prepared, inked = start.pixels, start.inked
     palette = cache(partial(blend_palettes, blend.palettes))  # an embedding has none
-    if room is not None:  # on plain paper, even a faint patch shows what it was cut from
-        _plain, busy = start.regions
-        result = prepared + confined(luma(result - prepared), room) * busy.clamp(min=0.1)
+    if inked:  # on plain paper, even a faint patch shows what it was cut from
+        busy = (1 - inked.plain).clamp(min=0.1)
+        result = prepared + confined(luma(result - prepared), inked.room) * busy
     if settings.polish and free.any():
-        textures = runtime.textures(blend, start.their_regions, settings)
-        wanted = list(zip(start.regions or [torch.ones_like(free)], textures, strict=True))
+        aims = _aims(start, runtime.textures(blend, start.their_regions, settings))
+        strokes = ConfinedStrokes(inked.room) if inked else FreeStrokes()
         parts = tiles.cut(result.size(2), result.size(3), runtime.spec.resolution)
         shown, tones = with_canvas(progress, result), tones_of(palette())
-        polish(runtime.critic, result, prepared, free, room, wanted, tones, parts, settings, shown)
+        polish(runtime.critic, result, prepared, free, strokes, aims, tones, parts, settings, shown)
     if settings.match_colors and not start.is_photograph:
         result = result.lerp(within_palette(result, palette()), free)
-    if room is not None:  # nothing is lighter than the paper
+    if inked:  # nothing is lighter than the paper
         paper = luma(prepared).maximum(tones_of(palette()).max())
         result = result - (luma(result) - paper).clamp(min=0)
     if settings.spare_faces and start.sitter:
@@ -58,6 +60,14 @@ def finish(
     if settings.spare_faces:
         return spare_faces(result, start.pixels, settings.spare_faces * runtime.faces(original))
     return result
+
+
+def _aims(start: Start, textures: list[Texture]) -> list[Aim]:
+    if start.inked:  # in its own units, bare paper would outweigh all else
+        (calm, busy), plain = textures, start.inked.plain
+        return [Aim(plain, calm, loss := TextureLoss(busy)), Aim(1 - plain, busy, loss)]
+    areas = start.regions or [torch.ones_like(start.pixels[:, :1])]
+    return [Aim(area, x, TextureLoss(x)) for area, x in zip(areas, textures, strict=True)]
 
 
 def checked_for_safety(runtime: Runtime, image: Image.Image) -> Image.Image:
@@ -75,7 +85,7 @@ def sources_of(runtime: Runtime, start: Start, blend: Blend, settings: Settings)
         surface = Surface.PAINT
         if start.subject is not None:
             picture, surface = runtime.subject_of(picture, settings), Surface.MARKS
-        elif start.room is not None:
+        elif start.inked:
             manner, _ = runtime.manners(blend)[k]
             if manner.printed > 0.5:
                 surface = Surface.FLAT
@@ -87,21 +97,21 @@ def sources_of(runtime: Runtime, start: Start, blend: Blend, settings: Settings)
 
 
 def at_full_size(
-    result: Tensor,
+    small: Image.Image,
     original: Tensor,
     content: Image.Image,
-    sources: list[Source],
+    sources: Callable[[], list[Source]],
     settings: Settings,
     progress: OnProgress,
 ) -> Image.Image:
     """With the finest detail of the sources, or as strength falls with the content's own."""
-    small = to_image(result)
+
+    def with_own_detail() -> Image.Image:
+        gain = detail_gain(to_levels(small) / 127.5 - 1, original)
+        return enlarge(small, to_image(original), Image.fromarray(gain[0, 0].numpy()), content)
+
     is_larger = content.width * content.height > LEAST_ENLARGING * small.width * small.height
-    borrowed = min(settings.strength_scale, 1) if sources and is_larger else 0
-    if borrowed < 1:
-        gain = Image.fromarray(detail_gain(result.clamp(-1, 1), original)[0, 0].numpy())
-        own = enlarge(small, to_image(original), gain, content)
-    if not borrowed:
-        return own
-    large = enlarge_in_paint(small, content.size, sources, progress)
-    return large if borrowed == 1 else Image.blend(own, large, borrowed)
+    if not (is_larger and (found := sources())):
+        return with_own_detail()
+    large, share = enlarge_in_paint(small, content.size, found, progress), settings.strength_scale
+    return large if share >= 1 else Image.blend(with_own_detail(), large, share)

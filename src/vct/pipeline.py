@@ -1,6 +1,7 @@
 """The whole trip of a picture: prepare, invert, fuse, finish, enlarge."""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 from PIL import Image
@@ -48,10 +49,10 @@ def translate(runtime: Runtime, request: Request, progress: OnProgress) -> Resul
     result = restore_colours(result, original, start.pixels, start.coloured, settings)
 
     # Enlarge, to the content's own size. A change of colours alone is made at that size.
-    checked_for_safety(runtime, to_image(result))
+    small = checked_for_safety(runtime, to_image(result))
     if is_redrawn or not start.is_only_coloured:
-        sources = sources_of(runtime, start, blend, settings)
-        image = at_full_size(result, original, content.rgb, sources, settings, progress)
+        sources = partial(sources_of, runtime, start, blend, settings)
+        image = at_full_size(small, original, content.rgb, sources, settings, progress)
     else:
         image = Grade.fitted(original, result).apply(content.rgb)
     if start.subject is not None:  # the ground keeps its own pixels

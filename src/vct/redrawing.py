@@ -19,7 +19,7 @@ from vct.progress import OnProgress
 from vct.runtime import Runtime
 from vct.settings import Settings
 from vct.style import tiles
-from vct.style.patches import Brush
+from vct.style.patches import Brush, without_bias
 from vct.style.reference import ReferenceAttention, starting_noise
 from vct.style.shortcuts import add_residual, guidance_by_step
 from vct.style.structure import Edges, without_noise
@@ -59,8 +59,8 @@ def redraw(
         content = runtime.invert(piece, schedule, control, settings, report)
         latent, hold = content.pivots[-1], 1 - tile.of(free) * tile.fade_in(0.4, 0.9)
         regions = [tile.of(region, scale) for region in start.regions]
-        brush = Brush(attention, settings.seed ^ k, regions, start.their_regions)
-        hooks = style_hooks(content, schedule, brush, replace(settings, seed=settings.seed ^ k))
+        own = replace(settings, seed=settings.seed ^ k)
+        hooks = style_hooks(content, schedule, attention, regions, start.their_regions, own)
         hooks.on_estimate.append(partial(report.watch, latent, piece))
         if hold.any():
             hooks.after_step.append(partial(tiles.pin, content, schedule, hold, tile.of(change)))
@@ -72,17 +72,25 @@ def redraw(
 
 
 def style_hooks(
-    content: ContentBranch, schedule: Schedule, brush: Brush, settings: Settings
+    content: ContentBranch,
+    schedule: Schedule,
+    attention: ReferenceAttention,
+    regions: list[Tensor],
+    their_regions: list[list[Tensor]],
+    settings: Settings,
 ) -> Hooks:
     """What these settings add to the paper's loop."""
-    references = brush.attention.references
+    references = attention.references
     hooks = Hooks(starting_noise(content.path[0], schedule.a[0], references, settings))
     if settings.patches and references:
         share = min(settings.patches * settings.strength_scale, 1)
+        brush = Brush(attention, settings.seed, regions, their_regions)
         hooks.on_estimate.append(partial(brush.paint, share))
     if settings.hold_edges:
         looseness = settings.edge_slack * settings.strength_scale
         hooks.on_estimate.append(Edges(content.pivots[-1], looseness).hold)
     if settings.inverts_directly:
         hooks.after_step.append(partial(add_residual, content, schedule))
+    if settings.patches and references and settings.hold_edges:  # which holds broad colours too
+        hooks.after_step.append(partial(without_bias, content, schedule))
     return hooks

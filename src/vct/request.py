@@ -11,7 +11,6 @@ from PIL import Image
 
 from vct.backbone.critic import critic_digest
 from vct.backbone.spec import ModelSpec
-from vct.backbone.text import spell
 from vct.concept import Concept
 from vct.effects import NO_STYLE, without_effect
 from vct.errors import VctError
@@ -23,6 +22,7 @@ from vct.recipe import Recipe
 from vct.settings import DECLARED, GENERAL, LEARNING, Settings
 
 READ_THE_REFERENCE = "learn_steps", "reference_attention", "match_colors", "match_parts", "polish"
+NEED_ITS_PICTURE = "reference_attention", "match_parts", "inking", "polish"
 HEART_OF_PRESET = {"instant": "reference_attention", "photo": "match_colors"}
 ConceptSource = Concept | PathLike
 Concepts = (
@@ -160,7 +160,7 @@ def check_fit(concept: Concept, spec: ModelSpec) -> None:
 def check_length(tokens: int, prompt: str, spec: ModelSpec) -> None:
     if prompt and not spec.knows_words:
         raise VctError(f"{spec.name} knows no words, so it cannot follow a prompt")
-    tokens += len(spell(spec.tokenizer("tokenizer"), prompt)) if prompt else 0
+    tokens += len(spec.speller("tokenizer").spell(prompt)) if prompt else 0
     if tokens > spec.most_tokens:
         counted = "the concept and the prompt have" if prompt else "the concept has"
         raise VctError(f"{spec.name} reads at most {spec.most_tokens} tokens; {counted} {tokens}")
@@ -182,13 +182,8 @@ def settings_for(
         raise VctError(
             "a reference beside a concept needs --preset instant, --reference-attention or --polish"
         )
-    held = {
-        "match_colors": any(concept.palette is not None for concept in concepts),
-        "reference_attention": any(concept.references for concept in concepts),
-        "match_parts": any(concept.references for concept in concepts),
-        "inking": any(concept.references for concept in concepts),
-        "polish": any(concept.references for concept in concepts),
-    }
+    held = {"match_colors": any(concept.palette is not None for concept in concepts)}
+    held |= dict.fromkeys(NEED_ITS_PICTURE, any(concept.references for concept in concepts))
     for name in (name for name in held if not (held[name] or has_reference)):
         if options.get(name) or name == HEART_OF_PRESET.get(settings.preset):
             raise VctError(f"{name} needs the reference, which the concept does not hold")

@@ -26,6 +26,7 @@ COMMON = "preset", "size", "dtype", "steps"
 INVERTING = *COMMON, "depth", "content_iterations", "residuals", "reuse_passes"
 TUNING = *INVERTING, "guidance", "strength"
 SAMPLING = *COMMON, "seed", "prompt", "guidance", "strength", "guidance_from", "guidance_until"
+FEWEST_SAMPLING_STEPS = 5  # by default: pure noise takes more than redrawing does
 
 
 def narrowed(settings: Settings, used: tuple[str, ...]) -> Settings:

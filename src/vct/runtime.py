@@ -37,9 +37,9 @@ from vct.settings import Settings
 from vct.style import shortcuts
 from vct.style.manner import Manner
 from vct.style.palette import blend_palettes, find_palette
-from vct.style.polish import Texture, features_of, mixed, texture_of
 from vct.style.reference import Reference, read_reference
 from vct.style.structure import find_faces
+from vct.style.texture import Texture, features_of, mixed, shares_of, texture_of
 
 if TYPE_CHECKING:
     from vct.backbone.safety import SafetyChecker
@@ -87,6 +87,7 @@ class Runtime:
         self._textures = Latest[list[Texture]]()
         self._manners = Latest[list[Manner]]()
         self._faces = Latest[Tensor]()
+        self._shrunk: LRUCache[object, tuple[Tensor, Tensor]] = LRUCache(4)
         self._sights: LRUCache[object, Sight] = LRUCache(6)
         self._matches: LRUCache[object, Match] = LRUCache(4)
         self.inversions: LRUCache[object, ContentBranch] = LRUCache(MOST_INVERSION_BYTES, _room)
@@ -139,15 +140,15 @@ class Runtime:
         """What references give without learning: no tokens, their palette, and themselves."""
 
         def make() -> Concept:
-            small, palettes = list(map(_as_kept, references)), []
-            for picture in small:
+            kept, palettes = list(map(_as_kept, references)), []
+            for picture in kept:
                 pixels, opacity = self._planes(picture, settings)
                 if not opacity.any():
                     raise VctError("the reference is wholly transparent")
-                palettes.append((find_palette(pixels, opacity), 1 / len(small)))
+                palettes.append((find_palette(pixels, opacity), 1 / len(kept)))
             widths = self.spec.token_widths
             no_tokens = torch.empty(0, sum(widths))
-            return Concept(no_tokens, {}, blend_palettes(palettes), tuple(small), widths=widths)
+            return Concept(no_tokens, {}, blend_palettes(palettes), tuple(kept), widths=widths)
 
         return self._observed.get(self._inputs(references, settings), make)
 
@@ -191,8 +192,7 @@ class Runtime:
             return [read_reference(self.model, *p, schedule, invert, progress) for p in planes]
 
         inputs = (
-            self._inputs(pictures, settings),
-            settings.stroke_size,
+            self._inputs(pictures, settings, settings.stroke_size),
             settings.steps,
             invert and settings.depth,
         )
@@ -212,7 +212,7 @@ class Runtime:
             weights = [rescaled(area[k].to(pixels), pixels.shape[2:]) for area in areas] or [
                 opacity
             ]
-            return [texture_of(features, weight) for weight in weights]
+            return [texture_of(features, shares_of(weight)) for weight in weights]
 
         def make() -> list[Texture]:
             by_region = zip(*map(read, count(), pictures), strict=True)
@@ -221,13 +221,12 @@ class Runtime:
         pictures, shares = zip(*blend.pictures, strict=True)
         where = [_digest(x) for area in areas for x in area]
         return self._textures.get(
-            (self._inputs(pictures, settings), settings.stroke_size, shares, where), make
+            (self._inputs(pictures, settings, settings.stroke_size), shares, where), make
         )
 
     def manners(self, blend: Blend) -> list[tuple[Manner, float]]:
         def make() -> list[Manner]:
-            planes = (to_pixels(p, working_size(p.rgb.size, Manner.SIDE, 4)) for p in pictures)
-            return [Manner.of(self.critic, *both) for both in planes]
+            return [Manner.of(self.critic, picture) for picture in pictures]
 
         pictures, shares = zip(*blend.pictures, strict=True)
         found = self._manners.get([picture.digest for picture in pictures], make)
@@ -264,10 +263,15 @@ class Runtime:
     def _planes(
         self, reference: Picture, settings: Settings, stroke: float = 1
     ) -> tuple[Tensor, Tensor]:
-        return to_pixels(reference, self.spec.reference_size(reference, settings.size, stroke))
+        key = reference.digest, self.spec.reference_size(reference, settings.size, stroke)
+        if key not in self._shrunk:
+            self._shrunk[key] = to_pixels(reference, key[1])
+        return self._shrunk[key]
 
-    def _inputs(self, references: Sequence[Picture], settings: Settings) -> object:
-        return [(r.digest, self.spec.reference_size(r, settings.size)) for r in references]
+    def _inputs(
+        self, references: Sequence[Picture], settings: Settings, stroke: float = 1
+    ) -> object:
+        return [(r.digest, self.spec.reference_size(r, settings.size, stroke)) for r in references]
 
 
 def _as_kept(reference: Picture) -> Picture:

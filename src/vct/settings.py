@@ -244,6 +244,16 @@ def bundled_defaults(model: str) -> dict[str, Any]:
     return {name: mini.get(name, {}) | changes.get(name, {}) for name in mini | changes}
 
 
+def with_papers_learning(model_defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """`fast` learns as `paper` does, unless the model has its own way to learn."""
+    papers = {
+        n: v for n, v in PRESETS["paper"].items() if DECLARED[n].metadata["group"] == LEARNING
+    }
+    own = model_defaults["all"] | model_defaults.get("fast", {})
+    fast = {} if own.keys() & papers.keys() else papers
+    return {**model_defaults, "fast": fast | model_defaults.get("fast", {})}
+
+
 def resolve(
     model_defaults: Mapping[str, Any], options: Mapping[str, Any], earlier: Settings | None = None
 ) -> Settings:

@@ -50,12 +50,16 @@ from vct.request import (
 )
 from vct.result import Result
 from vct.runtime import Latest, MemoryMode, Runtime
-from vct.settings import DEFAULT_MODEL, Settings, checked, resolve
+from vct.settings import DEFAULT_MODEL, Settings, checked, resolve, with_papers_learning
 
 if TYPE_CHECKING:
     from diffusers import DiffusionPipeline
 
 T = TypeVar("T")
+SLOW_ON_A_CPU = (
+    "downloading Stable Diffusion, some gigabytes; on a CPU a picture takes many minutes, "
+    "where --model lite takes seconds"
+)
 
 
 def load(
@@ -78,7 +82,9 @@ def load(
     standing = {} if dtype is None else {"dtype": checked("dtype", dtype)}
     loras = [(Path(path), weight) for path, weight in weighted(lora, "LoRAs")]
     chosen = choose_device(device)
-    spec = replace(find_model(model, config, loras, safety_checker), features=features)
+    notes = [SLOW_ON_A_CPU] if chosen.type == "cpu" else []
+    spec = find_model(model, config, loras, safety_checker, lambda: warn(*notes))
+    spec = replace(spec, features=features)
     if features or spec.defaults["all"].get("match_parts"):
         _ = spec.features_file  # so that a download comes now, and not amid the work
     return Translator(spec, chosen, standing)
@@ -100,7 +106,10 @@ class Translator:
         """What these options come to on this model and device, starting from any earlier ones."""
         if not isinstance(settings_from, Settings | None):
             raise VctError(f"settings_from is a result's settings, not {settings_from!r:.80}")
-        settings = resolve(self.spec.defaults, self._standing | options, settings_from)
+        defaults = self.spec.defaults
+        if self.device.type == "cuda":  # where time is cheap, learning takes no shortcut
+            defaults = with_papers_learning(defaults)
+        settings = resolve(defaults, self._standing | options, settings_from)
         if settings.dtype == "auto":
             return replace(settings, dtype=fastest_dtype(self.device))
         return settings
@@ -167,7 +176,9 @@ class Translator:
 
     def sample(self, concept: Concepts, *, progress: OnProgress = None, **options: Any) -> Result:
         """A square picture of the concept, drawn from the seed's noise."""
-        blend, settings = Blend(read_concepts(concept)), self._only(research.SAMPLING, options)
+        steps = max(self.settings(**options).steps, research.FEWEST_SAMPLING_STEPS)
+        blend = Blend(read_concepts(concept))
+        settings = self._only(research.SAMPLING, {"steps": steps} | options)
         if not blend.concepts:
             raise VctError("give a concept to sample")
         for part, _ in blend.concepts:
@@ -245,7 +256,7 @@ class Translator:
                     torch.cuda.empty_cache()
                 try:
                     return work(runtime, used)
-                except RuntimeError as error:
+                except (RuntimeError, MemoryError) as error:
                     if not is_out_of_memory(error):
                         raise
         raise VctError("there is not enough memory; try a smaller --size")

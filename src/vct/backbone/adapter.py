@@ -1,14 +1,11 @@
-"""Low-rank adapters: a concept's own, which comes and goes, and a user's LoRAs, which stay."""
+"""A concept's low-rank adapter, which comes and goes."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import diffusers
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -62,6 +59,7 @@ class MergedAdapter:
         self, unet: nn.Module, adapters: Sequence[tuple[dict[str, Tensor], float]]
     ) -> None:
         self.merged: dict[nn.Parameter, Tensor] = {}
+        dtype = next(unet.parameters()).dtype  # some weights are kept narrower than they run
         with explained("the concept's adapter does not fit this model", *MISFITS):
             for adapter, share in adapters:
                 for name in _layers(adapter):
@@ -71,7 +69,7 @@ class MergedAdapter:
                         raise ValueError(f"{name} has another shape")
                     delta = (up.to(weight.device) @ down.to(weight.device)).view_as(weight)
                     so_far = self.merged.get(weight, weight.data)
-                    self.merged[weight] = (so_far + share * delta).to(weight)
+                    self.merged[weight] = (so_far + share * delta).to(dtype)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -83,26 +81,3 @@ class MergedAdapter:
         finally:
             for weight, original in originals.items():
                 weight.data = original
-
-
-def fuse_loras(loras: Sequence[tuple[Path, float]], unet: Any, clips: dict[str, Any]) -> None:
-    """The stock pipelines know the many ways in which such files name their layers."""
-    if not loras:
-        return
-    parts = {"unet": unet, **clips, "vae": None, "tokenizer": None, "scheduler": None}
-    if len(clips) > 1:
-        pipeline = diffusers.StableDiffusionXLPipeline(**parts, tokenizer_2=None)
-    else:
-        absent = {"safety_checker": None, "feature_extractor": None}
-        pipeline = diffusers.StableDiffusionPipeline(
-            **parts, **absent, requires_safety_checker=False
-        )
-    for path, share in loras:
-        with explained(f"the LoRA {path} does not fit this model", Exception):
-            pipeline.load_lora_weights(safetensors.torch.load_file(path), low_cpu_mem_usage=False)
-            if not pipeline.get_list_adapters():
-                raise ValueError("it names none of its layers")
-            pipeline.fuse_lora(lora_scale=share, safe_fusing=True)
-            pipeline.unload_lora_weights()
-    for network in (unet, *clips.values()):
-        network.requires_grad_(False)

@@ -1,15 +1,28 @@
 """The UNet's attention layers, opened up so that a rule can say how each one attends."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from diffusers import UNet2DConditionModel
-from diffusers.models.attention_processor import Attention
-from torch import Tensor
+from torch import Tensor, nn
 
 from vct.backbone.kernels import attend
-from vct.errors import VctError
+
+
+class Attention(nn.Module):
+    name = ""  # its path in the UNet
+
+    def __init__(self, width: int, heads: int, context_width: int) -> None:
+        super().__init__()
+        self.heads, self.to_q = heads, nn.Linear(width, width, bias=False)
+        self.to_k, self.to_v = (nn.Linear(context_width, width, bias=False) for _ in "kv")
+        self.to_out = nn.Sequential(nn.Linear(width, width))
+
+    def forward(self, x: Tensor, context: Tensor | None, rule: "Rule | None") -> Tensor:
+        call = AttentionCall(self.name, self, x, context)
+        heads = rule(call) if rule else None
+        if heads is None:
+            heads = call.plain()
+        return self.to_out(heads.transpose(1, 2).flatten(2))
 
 
 @dataclass(frozen=True)
@@ -30,9 +43,9 @@ class AttentionCall:
         return self.x.size(1)
 
     def sample(self, k: int) -> "AttentionCall":
-        """The call for one latent of the batch."""
+        """The call for one of the batch, which may still share its latent with the rest."""
         context = None if self.context is None else self.context[k : k + 1]
-        return AttentionCall(self.name, self.layer, self.x[k : k + 1], context)
+        return AttentionCall(self.name, self.layer, self.x[k % len(self.x)][None], context)
 
     def q(self) -> Tensor:
         return self._heads(self.layer.to_q(self.x))
@@ -56,69 +69,25 @@ Rule = Callable[[AttentionCall], Tensor | None]  # a layer's output, or None for
 
 @dataclass(frozen=True)
 class Layers:
-    """A UNet's attention layers, and their names by the part that they can play."""
+    """The names of a UNet's attention layers, by the part that they can play."""
 
-    names: dict[Attention, str]
+    every: frozenset[str]
     cross: frozenset[str]
     coarse: frozenset[str]  # self-attention below the finest latent resolution
     fine_decoder: frozenset[str]  # self-attention in the decoder, above its coarsest level
 
     @classmethod
-    def of(cls, unet: UNet2DConditionModel) -> "Layers":
-        names = {part: name for name, part in unet.named_modules() if isinstance(part, Attention)}
-        own = [name for name in names.values() if name.endswith("attn1")]
-        finest = "down_blocks.0.", f"up_blocks.{len(unet.up_blocks) - 1}."
+    def of(cls, unet: nn.Module) -> "Layers":
+        names = [part.name for part in unet.modules() if isinstance(part, Attention)]
+        own = [name for name in names if name.endswith("attn1")]
+        levels = len(list(unet.get_submodule("up_blocks").children()))
+        finest = "down_blocks.0.", f"up_blocks.{levels - 1}."
         decoder = [name for name in own if name.startswith("up_blocks")]
         return cls(
-            names,
-            cross=frozenset(names.values()) - set(own),
+            every=frozenset(names),
+            cross=frozenset(names) - set(own),
             coarse=frozenset(n for n in own if not n.startswith(finest)),
             fine_decoder=frozenset(
                 n for n in decoder if n.split(".")[1] != decoder[0].split(".")[1]
             ),
         )
-
-
-@dataclass
-class Processor:
-    """What diffusers calls in place of a layer's attention."""
-
-    names: dict[Attention, str]
-    rule: Rule | None = None
-    was_called: bool = False
-
-    def __call__(
-        self,
-        attn: Attention,
-        hidden_states: Tensor,
-        encoder_hidden_states: Tensor | None = None,
-        attention_mask: None = None,
-    ) -> Tensor:
-        self.was_called = True
-        call = AttentionCall(self.names[attn], attn, hidden_states, encoder_hidden_states)
-        heads = self.rule(call) if self.rule else None
-        if heads is None:
-            heads = call.plain()
-        return attn.to_out[0](heads.transpose(1, 2).flatten(2))
-
-
-def use_own_kernels(layers: Layers) -> None:
-    """For good, since gradient checkpointing runs a layer again after its pass has ended."""
-    for layer in layers.names:
-        layer.set_processor(Processor(layers.names))
-
-
-@contextmanager
-def control_attention(layers: Layers, rule: Rule) -> Iterator[None]:
-    """Apply `rule` to the passes inside the block."""
-    processor = Processor(layers.names, rule)
-    originals = {layer: layer.processor for layer in layers.names}
-    try:
-        for layer in originals:
-            layer.set_processor(processor)
-        yield
-    finally:
-        for layer, original in originals.items():
-            layer.set_processor(original)
-    if not processor.was_called:
-        raise VctError("attention control reached no layer of this model")

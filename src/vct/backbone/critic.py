@@ -6,6 +6,7 @@ import torch
 import xxhash
 from torch import Tensor, nn
 
+from vct.backbone.kernels import Convolution
 from vct.backbone.weights import TensorFile, Weights
 from vct.files import BUNDLED
 
@@ -42,8 +43,8 @@ def load_critic(device: torch.device, dtype: torch.dtype) -> Critic:
     with torch.device("meta"):
         critic = Critic()
     precision = torch.float32 if dtype == torch.float16 else dtype  # its moments would overflow
-    Weights(TensorFile(WEIGHTS), precision).fill(critic)
-    return critic.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    Weights(TensorFile(WEIGHTS), device, precision).fill(critic)
+    return critic
 
 
 def critic_digest() -> str:
@@ -51,4 +52,4 @@ def critic_digest() -> str:
 
 
 def _convolution(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:
-    return nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(inplace=True)
+    return Convolution(inputs, outputs), nn.ReLU(inplace=True)

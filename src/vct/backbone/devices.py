@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+import re
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,16 +11,34 @@ from typing import Any, ClassVar
 
 import torch
 
-from vct.errors import VctError
+from vct.errors import VctError, cause, warn
+
+OTHER_BUILDS = "pytorch.org/get-started has other builds"
 
 
 def choose_device(name: str = "auto") -> torch.device:
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
     wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
-    if wanted not in present:
-        raise VctError(f"there is no device {name!r} here, only {', '.join(present)}")
+    fault = _cuda_fault(wanted, present) if name == "auto" or name.startswith("cuda") else None
+    if fault and name == "auto":
+        warn(f"{fault}; using the CPU")
+        return torch.device("cpu")
+    if fault or wanted not in present:
+        raise VctError(fault or f"there is no device {name!r} here, only {', '.join(present)}")
     return torch.device(wanted)
+
+
+def _cuda_fault(wanted: str, present: list[str]) -> str | None:
+    """Why an NVIDIA card that is here cannot be used."""
+    if present == ["cpu"] and not torch.version.cuda and shutil.which("nvidia-smi"):
+        return f"there is an NVIDIA card here, but this PyTorch is for CPUs only ({OTHER_BUILDS})"
+    if wanted.startswith("cuda") and wanted in present:
+        try:
+            torch.ones(1, device=wanted).add(1).item()
+        except RuntimeError as error:
+            return f"this PyTorch cannot run on {wanted}: {cause(error)} ({OTHER_BUILDS})"
+    return None
 
 
 @contextmanager
@@ -72,8 +92,11 @@ def _switch(
     return before
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+def is_out_of_memory(error: Exception) -> bool:
+    """Each allocator has its own words."""
+    words = "out of memory|can't allocate memory|not enough memory|bad_alloc"
+    is_typed = isinstance(error, torch.OutOfMemoryError | MemoryError)
+    return is_typed or bool(re.search(words, str(error)))
 
 
 def return_freed_memory() -> None:

@@ -1,15 +1,17 @@
-"""Quicker routines with the same output: attention, and a VAE decoder's upsampling."""
+"""Quicker routines with the same output, chosen by what the device does well."""
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import torch
-from diffusers.models.upsampling import Upsample2D
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vct.backbone import winograd
+
 SCORES_AT_ONCE = 2**22  # what a CPU's cache holds
+FEWEST_CHANNELS = 64  # with fewer, Winograd's transforms cost more than they save
 LARGEST_SUM = 1e20  # of a row's exponentials; beyond it, products and gradients may not fit
 
 
@@ -75,6 +77,34 @@ def _blocks(q: Tensor, k: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
         yield *these, torch.bmm(few, k_t[these[0]], out=scores).exp_()
 
 
+class Convolution(nn.Conv2d):
+    """Padded to keep its size. A weight that Winograd's method reads may stay in half precision."""
+
+    def __init__(self, inputs: int, outputs: int, side: int = 3, stride: int = 1) -> None:
+        super().__init__(inputs, outputs, side, stride, side // 2)
+        self.suits_winograd = (side, stride) == (3, 1) and min(inputs, outputs) >= FEWEST_CHANNELS
+
+    def forward(self, x: Tensor) -> Tensor:
+        if suits_products(x.device, x.dtype) and not self.weight.requires_grad:
+            if self.suits_winograd and self.bias is not None:
+                return winograd.convolve(x, self.weight, self.bias)
+            if self.kernel_size == (1, 1):
+                return F.linear(x.movedim(1, 3), self.weight.flatten(1), self.bias).movedim(3, 1)
+        return super().forward(x)
+
+
+def suits_products(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether convolutions are quickest there as matrix products."""
+    return device.type == "cpu" and dtype == torch.float32
+
+
+class GroupNorm(nn.GroupNorm):
+    """With channels last, PyTorch's kernel on a CPU loses up to three of float32's digits."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.contiguous() if suits_products(x.device, x.dtype) else x)
+
+
 class Doubling(nn.Module):
     """Doubling and then convolving, as one transposed convolution with 4 products for every 9."""
 
@@ -89,9 +119,16 @@ class Doubling(nn.Module):
         return F.conv_transpose2d(x, kernel, self.conv.bias, stride=2, padding=1)
 
 
-def streamline(decoder: nn.Module) -> None:
-    for name, layer in list(decoder.named_modules()):
+def streamline(vae: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
+    """Put our kernels into one of diffusers' VAEs, before it has weights."""
+    for name, layer in list(vae.named_modules()):
         if isinstance(layer, nn.SiLU):
             layer.inplace = True  # each follows a norm, whose output nothing else reads
-        if isinstance(layer, Upsample2D):
-            decoder.set_submodule(name, Doubling(layer.conv))
+        if isinstance(layer, nn.Conv2d) and layer.stride == (1, 1):
+            ours = Convolution(layer.in_channels, layer.out_channels, layer.kernel_size[0])
+            vae.set_submodule(name, ours)
+        if isinstance(layer, nn.GroupNorm):
+            vae.set_submodule(name, GroupNorm(layer.num_groups, layer.num_channels, layer.eps))
+    for name, layer in list(vae.named_modules()):
+        if name.endswith("upsamplers.0") and not suits_products(device, dtype):
+            vae.set_submodule(name, Doubling(cast(nn.Conv2d, layer.conv)))

@@ -1,44 +1,19 @@
 """A loaded model. Tensors cross this boundary in float32, whatever precision runs inside."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from diffusers import AutoencoderKL, UNet2DConditionModel
-from diffusers.configuration_utils import ConfigMixin, register_to_config
-from diffusers.models.modeling_utils import ModelMixin
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import Tensor
 
 from vct.backbone.adapter import MergedAdapter
-from vct.backbone.attention import AttentionCall, Layers, Rule, control_attention, use_own_kernels
-from vct.backbone.devices import return_freed_memory
+from vct.backbone.attention import AttentionCall, Layers, Rule
+from vct.backbone.codecs import PatchCodec, VaeCodec
 from vct.backbone.text import TextEncoder
+from vct.backbone.unet import UNet
 from vct.errors import NotFiniteError
-
-
-class PatchCodec(ModelMixin, ConfigMixin):
-    """A linear stand-in for a VAE, for models too small to afford one.
-
-    It projects square patches on a few components; decoding also reads a patch's neighbours.
-    """
-
-    @register_to_config
-    def __init__(self, patch_size: int = 4, latent_channels: int = 24) -> None:
-        super().__init__()
-        self.patch = patch_size
-        self.analysis = nn.Conv2d(3, latent_channels, patch_size, stride=patch_size)
-        self.synthesis = nn.Conv2d(
-            latent_channels, 3 * patch_size**2, 3, padding=1, padding_mode="replicate"
-        )
-
-    def encode(self, pixels: Tensor) -> Tensor:
-        return self.analysis(pixels)
-
-    def decode(self, z: Tensor) -> Tensor:
-        return F.pixel_shuffle(self.synthesis(z), self.patch)
 
 
 @dataclass(frozen=True)
@@ -52,8 +27,8 @@ class Conditioning:
 
 @dataclass
 class Backbone:
-    unet: UNet2DConditionModel
-    codec: AutoencoderKL | PatchCodec
+    unet: UNet
+    codec: VaeCodec | PatchCodec
     text: TextEncoder
     alphas: Tensor  # ᾱ_t, for every training timestep
     predicts_v: bool
@@ -62,16 +37,20 @@ class Backbone:
 
     def __post_init__(self) -> None:
         self.layers = Layers.of(self.unet)
-        use_own_kernels(self.layers)
+        self.unet.recomputes = self.device.type == "mps"  # whose attention keeps its maps
 
     def economise(self) -> None:
         """Trade time for memory."""
-        self.frugal = True
-        self.unet.enable_gradient_checkpointing()
+        self.frugal = self.unet.recomputes = True
+
+    @property
+    def pass_pixels(self) -> int:
+        """Samples to learn from share a pass up to here, which bounds its memory."""
+        return 0 if self.frugal else 1024**2 if self.device.type == "cuda" else 512**2
 
     @cached_property
     def dtype(self) -> torch.dtype:
-        return self.unet.dtype
+        return self.unet.conv_in.weight.dtype
 
     @property
     def device(self) -> torch.device:
@@ -80,7 +59,7 @@ class Backbone:
     @property
     def channels(self) -> int:
         """Of a latent."""
-        return self.unet.config.in_channels
+        return self.unet.conv_in.in_channels
 
     @cached_property
     def empty(self) -> Tensor:
@@ -111,19 +90,10 @@ class Backbone:
 
     def encode(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the standard deviation of the latents' posterior."""
-        encoded = self.codec.encode(pixels.to(self.device, self.codec.dtype))
-        if isinstance(encoded, Tensor):
-            return encoded, torch.zeros_like(encoded)
-        posterior, factor = encoded.latent_dist, self.codec.config.scaling_factor
-        return factor * posterior.mean.float(), factor * posterior.std.float()
+        return self.codec.encode(pixels.to(self.device))
 
     def decode(self, z: Tensor) -> Tensor:
-        if isinstance(self.codec, PatchCodec):
-            return self.codec.decode(z)
-        return_freed_memory()  # the decoder's few large blocks cannot use the UNet's many gaps
-        z = z / self.codec.config.scaling_factor
-        vae: AutoencoderKL = self.codec
-        return vae.decode(z.to(vae.dtype)).sample.float()
+        return self.codec.decode(z).contiguous()
 
     def noise(
         self,
@@ -134,13 +104,10 @@ class Backbone:
         adapter: MergedAdapter | None = None,
     ) -> Tensor:
         """ε(z, t, c), for one timestep or one for each latent."""
-        context = context.to(self.dtype).expand(len(z), -1, -1)
+        context = context.to(self.dtype).expand(max(len(z), len(context)), -1, -1)
         conditions = self.text.conditions(context, (z.size(2) * self.scale, z.size(3) * self.scale))
-        with (
-            control_attention(self.layers, rule) if rule else nullcontext(),
-            adapter.active() if adapter else nullcontext(),
-        ):
-            out = self.unet(z.to(self.dtype), t, **conditions).sample.float()
+        with adapter.active() if adapter else nullcontext():
+            out = self.unet(z.to(self.dtype), t.to(z.device), *conditions, rule=rule).float()
         if not self.predicts_v:
             return out
         a = self.alphas[t].view(-1, 1, 1, 1)
@@ -152,19 +119,28 @@ class Backbone:
         """The plain ε(z, t, u), and ε(z, t, c) under `rule`: in one batch where that can be."""
         if c.adapter or self.frugal:
             return self.noise(z, t, u), self.noise(z, t, c.context, rule, c.adapter)
-        # The two passes are alike until a context reaches them. SDXL's pooled text does at once.
-        alike = self.unet.config.addition_embed_type is None
 
         def both(call: AttentionCall) -> Tensor:
-            nonlocal alike
             first, second = call.sample(0).plain(), rule(call.sample(1)) if rule else None
-            if second is None:
-                second = first if alike and not call.is_cross else call.sample(1).plain()
-            alike = False
-            return torch.cat([first, second])
+            if second is None and len(call.x) == 1 and not call.is_cross:
+                return first  # the two passes are one until a context or the rule parts them
+            return torch.cat([first, call.sample(1).plain() if second is None else second])
 
-        e_u, e_c = self.noise(torch.cat([z, z]), t, torch.cat([u, c.context]), both).chunk(2)
+        e_u, e_c = self.noise(z, t, torch.cat([u, c.context]), both).chunk(2)
         return e_u, e_c
+
+    def watch(self, z: Tensor, t: Tensor, layers: frozenset[str], see: Rule) -> None:
+        """Show `see` these layers' calls in ε(z, t, ∅), and stop at the last."""
+        left = set(layers)
+
+        def rule(call: AttentionCall) -> None:
+            see(call)
+            left.discard(call.name)
+            if not left:
+                raise _SeenEnough
+
+        with suppress(_SeenEnough):
+            self.noise(z, t, self.empty, rule)
 
     def gradients(self, loss: Tensor, noise: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
         """The gradients of a loss that depends on `inputs` through the prediction `noise`.
@@ -179,3 +155,7 @@ class Backbone:
         if not all(tensor.isfinite().all() for tensor in tensors):
             remedy = "" if self.dtype == torch.float32 else "; try --dtype float32"
             raise NotFiniteError(f"{what} gave values that are not finite{remedy}")
+
+
+class _SeenEnough(Exception):
+    """Ends a pass early."""

@@ -8,9 +8,9 @@ from diffusers.pipelines.stable_diffusion.safety_checker import StableDiffusionS
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import CLIPImageProcessorPil
+from transformers import CLIPConfig, CLIPImageProcessorPil
 
-from vct.backbone.loading import empty_network, loading, weights_of
+from vct.backbone.loading import loading, weights_of
 from vct.backbone.spec import ModelSpec
 from vct.backbone.weights import Weights
 
@@ -25,13 +25,14 @@ class SafetyChecker:
         with loading(spec.weights(PART)):
             config = spec.config("feature_extractor/preprocessor_config.json")
             self.prepare = CLIPImageProcessorPil.from_dict(config)
-            self.network = empty_network(spec, PART, StableDiffusionSafetyChecker)
-            weights = weights_of(spec, PART, self.network, dtype)
+            with torch.device("meta"):
+                sizes = CLIPConfig.from_dict(spec.config(f"{PART}/config.json"))
+                self.network = StableDiffusionSafetyChecker(sizes)
+            weights = weights_of(spec, PART, self.network, device, dtype)
             for name, layer in list(self.network.named_modules()):
                 if device.type == "cpu" and isinstance(layer, nn.Linear):
                     self.network.set_submodule(name, StreamedLinear(weights, name, layer))
             weights.fill(self.network)
-        self.network.to(device)
 
     def flags(self, image: Image.Image) -> bool:
         pixels = self.prepare(image, return_tensors="pt").pixel_values.to(self.device, self.dtype)

@@ -15,6 +15,7 @@ import xxhash
 from torch import Tensor
 
 from vct.backbone.spec import INDEX, SCHEDULE, ModelSpec
+from vct.backbone.text import Speller
 from vct.errors import VctError
 
 
@@ -22,7 +23,7 @@ from vct.errors import VctError
 class Snapshot(ModelSpec):
     configs: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)  # by file name
     states: dict[str, dict[str, Tensor]] = field(default_factory=dict, repr=False)  # by part
-    tokenizers: dict[str, Any] = field(default_factory=dict, repr=False)
+    spellers: dict[str, Speller] = field(default_factory=dict, repr=False)
 
     def has(self, file: str) -> bool:
         return file in self.configs
@@ -36,8 +37,8 @@ class Snapshot(ModelSpec):
     def tensors(self, part: str) -> Mapping[str, Tensor]:
         return self.states[part]
 
-    def tokenizer(self, part: str) -> Any:
-        return self.tokenizers[part]
+    def speller(self, part: str) -> Speller:
+        return self.spellers[part]
 
     def digest_weights(self, state: xxhash.xxh3_128) -> None:
         for part in ("unet", "vae", *self.encoders):
@@ -68,7 +69,7 @@ def take_snapshot(
     spec = Snapshot(name, Path(name), loras=loras, checks_safety=safety_checker, configs=configs)
     spec.check_kind()
     spec.states.update({part: _weights(parts[part], part) for part in spec.networks})
-    spec.tokenizers.update({n: copy.deepcopy(p) for n, p in parts.items() if "tokenizer" in n})
+    spec.spellers.update({n: Speller.of(p) for n, p in parts.items() if "tokenizer" in n})
     return spec
 
 

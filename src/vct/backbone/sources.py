@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ import huggingface_hub as hub
 from vct.backbone.downloads import PATIENCE_SECONDS, downloading
 from vct.backbone.snapshot import take_snapshot
 from vct.backbone.spec import INDEX, KINDS, OWN_DEFAULTS, ModelSpec, best_weights
+from vct.backbone.weights import PICKLES, files_of, read_weights
 from vct.errors import VctError, explained
 from vct.files import BUNDLED, PathLike, open_tensors
 from vct.settings import DEFAULT_MODEL, bundled_defaults
@@ -50,6 +51,7 @@ def find_model(
     config: str | Path | None,
     loras: Sequence[tuple[Path, float]],
     safety_checker: bool,
+    before_download: Callable[[], object],
 ) -> ModelSpec:
     for lora, _ in loras:
         with explained(f"cannot read the LoRA {lora}", OSError, ValueError), open_tensors(lora):
@@ -57,14 +59,14 @@ def find_model(
     if not isinstance(model, str | os.PathLike):
         return take_snapshot(model, tuple(loras), safety_checker)
     path = Path(model).expanduser()
-    if path.is_file() or path.suffix == ".safetensors":
+    if path.is_file() or path.suffix in (".safetensors", ".ckpt"):
         checkpoint = read_checkpoint(path)
-        spec = _folder(config or checkpoint.hub_config(), path, False, FILE_ADVICE)
+        spec = _folder(config or checkpoint.hub_config(), path, False, FILE_ADVICE, before_download)
         spec = replace(spec, name=path.stem, changes=tuple(checkpoint.changes.items()))
     elif config:
         raise VctError(f"--model-config is for a single-file checkpoint, and {model} is not one")
     else:
-        spec = _folder(model, None, safety_checker, ADVICE)
+        spec = _folder(model, None, safety_checker, ADVICE, before_download)
     spec.check_kind()
     for part in spec.networks:
         spec.weights(part)
@@ -72,7 +74,11 @@ def find_model(
 
 
 def _folder(
-    name: PathLike, checkpoint: Path | None, safety_checker: bool, advice: str
+    name: PathLike,
+    checkpoint: Path | None,
+    safety_checker: bool,
+    advice: str,
+    before_download: Callable[[], object],
 ) -> ModelSpec:
     path = Path(name).expanduser()
     if name in ("mini", "lite"):  # lite is mini's weights, with defaults of its own
@@ -81,7 +87,7 @@ def _folder(
     if path.is_dir():
         return ModelSpec(path.resolve().name, path, checkpoint, checks_safety=safety_checker)
     if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
-        return fetch(name, checkpoint, safety_checker, advice)
+        return fetch(name, checkpoint, safety_checker, advice, before_download)
     raise VctError(f"there is no model {name}; {advice}")
 
 
@@ -102,17 +108,18 @@ class Checkpoint:
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    with (
-        explained(f"cannot read the model {path}", OSError, ValueError),
-        open_tensors(path) as file,
-    ):
-        keys, header = set(file.keys()), file.metadata() or {}
+    with explained(f"cannot read the model {path}", OSError, ValueError, AttributeError):
+        tensors, header = read_weights(path), dict[str, str]()
+        if path.suffix not in PICKLES:
+            with open_tensors(path) as file:
+                header = file.metadata() or {}
+        keys = set(tensors)
         relatives = [r for start, r in RELATIVES.items() if any(k.startswith(start) for k in keys)]
         if FIRST_LAYER not in keys or not relatives or any(k.startswith("edm_") for k in keys):
             is_lora = any("lora" in key for key in keys)
             kind = "a LoRA, for --lora" if is_lora else "a model of an unknown kind"
             raise VctError(f"{path} is {kind}; {KINDS}")
-        if file.get_slice(FIRST_LAYER).get_shape()[1] != 4:
+        if tensors[FIRST_LAYER].size(1) != 4:
             raise VctError(f"{path} is an inpainting or editing model; use its base model")
         beside = path.with_suffix(".yaml")  # where A1111 looks
         described = beside.read_text(errors="replace") if beside.is_file() else ""
@@ -126,19 +133,28 @@ def read_checkpoint(path: Path) -> Checkpoint:
     return Checkpoint(path, relatives[0], changes)
 
 
-def fetch(repo: str, checkpoint: Path | None, safety_checker: bool, advice: str) -> ModelSpec:
+def fetch(
+    repo: str,
+    checkpoint: Path | None,
+    safety_checker: bool,
+    advice: str,
+    before_download: Callable[[], object],
+) -> ModelSpec:
     """With a `checkpoint`, no weights are fetched. What was fetched before needs no network."""
     with suppress(VctError, ValueError):
         if isinstance(index := hub.try_to_load_from_cache(repo, INDEX), str):
             spec = ModelSpec(repo, Path(index).parent, checkpoint, checks_safety=safety_checker)
-            for part in spec.networks:
-                spec.weights(part)
-            return spec
+            if all(
+                file.exists() for part in spec.networks for file in files_of(spec.weights(part))
+            ):
+                return spec
     with downloading(repo, advice):
-        return _download(repo, checkpoint, safety_checker)
+        return _download(repo, checkpoint, safety_checker, before_download)
 
 
-def _download(repo: str, checkpoint: Path | None, safety_checker: bool) -> ModelSpec:
+def _download(
+    repo: str, checkpoint: Path | None, safety_checker: bool, before: Callable[[], object]
+) -> ModelSpec:
     """The configuration, and only if that suits us, one weights file for each network."""
     listing = hub.model_info(repo, timeout=PATIENCE_SECONDS).siblings or []
     files = [entry.rfilename for entry in listing]
@@ -150,7 +166,11 @@ def _download(repo: str, checkpoint: Path | None, safety_checker: bool) -> Model
     folder = Path(hub.hf_hub_download(repo, INDEX)).parent  # last: it marks the rest
     spec = ModelSpec(repo, folder, checks_safety=safety_checker)
     spec.check_kind()
-    for part in [] if checkpoint else spec.networks:
+    if checkpoint:
+        return replace(spec, checkpoint=checkpoint)
+    before()
+    for part in spec.networks:
         if weights := best_weights(part, files):
-            hub.hf_hub_download(repo, weights)
-    return replace(spec, checkpoint=checkpoint)
+            for shard in files_of(Path(hub.hf_hub_download(repo, weights))):
+                hub.hf_hub_download(repo, f"{part}/{shard.name}")
+    return spec

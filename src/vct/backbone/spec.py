@@ -9,19 +9,33 @@ from pathlib import Path
 from typing import Any
 
 import xxhash
+from tokenizers import Tokenizer
 from torch import Tensor
 
 from vct.backbone.downloads import find_features
 from vct.backbone.features import PROBES
-from vct.backbone.weights import read_weights
+from vct.backbone.text import Speller
+from vct.backbone.unet import unknown_options
+from vct.backbone.weights import files_of, read_weights
 from vct.errors import VctError, explained
-from vct.files import PathLike
+from vct.files import BUNDLED, PathLike
 from vct.imaging.reading import Picture
 from vct.imaging.tensors import SHORTEST_SIDE, working_size
 from vct.recipe import ModelIdentity
+from vct.settings import PRESETS, checked
 
 INDEX, OWN_DEFAULTS, SCHEDULE = "model_index.json", "vct.json", "scheduler/scheduler_config.json"
-WEIGHT_ENDINGS = (".fp16.safetensors", ".safetensors", ".fp16.bin", ".bin")  # best first
+WEIGHT_ENDINGS = [  # best first
+    ending.format(kind)
+    for kind in ("safetensors", "bin")
+    for ending in (
+        ".fp16.{}",
+        ".{}.index.fp16.json",
+        ".{}.fp16.index.json",
+        ".{}",
+        ".{}.index.json",
+    )
+]
 WEIGHT_STEMS = ("diffusion_pytorch_model", "model", "pytorch_model")
 FAMILIES = {768: "sd1", 1024: "sd2", 768 + 1280: "sdxl"}  # by the width of a token
 KINDS = "vct runs Stable Diffusion 1.x, 2.x and XL"
@@ -49,7 +63,9 @@ class ModelSpec:
 
     def config(self, file: str) -> dict[str, Any]:
         with explained(f"cannot read {self.folder / file}", OSError, ValueError):
-            return json.loads((self.folder / file).read_bytes())
+            if not isinstance(values := json.loads((self.folder / file).read_bytes()), dict):
+                raise ValueError("it is not a JSON object")
+            return values
 
     def class_name(self, part: str) -> str | None:
         return self.config(INDEX).get(part, [None, None])[1]
@@ -77,18 +93,24 @@ class ModelSpec:
     def tensors(self, part: str) -> Mapping[str, Tensor]:
         return read_weights(self.weights(part))
 
-    def tokenizer(self, part: str) -> Any:
-        from transformers import CLIPTokenizer  # slow to import
-
+    def speller(self, part: str) -> Speller:
         with explained(f"cannot load {self.folder / part}", Exception):
-            tokenizer = CLIPTokenizer.from_pretrained(self.folder / part)
-            if len(tokenizer) < 256:  # without its files, the library makes up an empty one
+            if self.folder.is_relative_to(BUNDLED):  # whose form we know, so that it starts quickly
+                ours = Tokenizer.from_file(str(self.folder / part / "tokenizer.json"))
+                names = self.config(f"{part}/tokenizer_config.json")
+                ids = (ours.get_vocab()[names[f"{x}_token"]] for x in ("bos", "eos", "pad"))
+                return Speller(ours, *ids)
+            from transformers import CLIPTokenizer  # slow to import
+
+            theirs = CLIPTokenizer.from_pretrained(self.folder / part)
+            if len(theirs) < 256:  # without its files, the library makes up an empty one
                 raise ValueError("it has no vocabulary")
-            return tokenizer
+            return Speller.of(theirs)
 
     def digest_weights(self, state: xxhash.xxh3_128) -> None:
         for path in dict.fromkeys(map(self.weights, ("unet", "vae", *self.encoders))):
-            _digest_file(path, state)
+            for file in files_of(path):
+                _digest_file(file, state)
 
     @property
     def files(self) -> list[Path]:
@@ -113,8 +135,8 @@ class ModelSpec:
         unet = self.config("unet/config.json")
         if unet.get("in_channels") != unet.get("out_channels"):
             raise VctError(f"{self.name} is an inpainting or editing model; use its base model")
-        if any(map(unet.get, ("class_embed_type", "time_cond_proj_dim", "encoder_hid_dim_type"))):
-            raise VctError(f"{self.name} is a {kind} whose UNet takes other inputs; {KINDS}")
+        if unknown := unknown_options(unet):
+            raise VctError(f"{self.name} is a {kind} whose UNet has another {unknown[0]}; {KINDS}")
         if "sigma_data" in self.schedule:
             raise VctError(f"{self.name} has an EDM noise schedule; {KINDS}")
         if self.schedule.get("prediction_type", "epsilon") not in ("epsilon", "v_prediction"):
@@ -197,7 +219,26 @@ class ModelSpec:
 
     @cached_property
     def _own(self) -> dict[str, Any]:
-        return self.config(OWN_DEFAULTS) if self.has(OWN_DEFAULTS) else {}
+        own = self.config(OWN_DEFAULTS) if self.has(OWN_DEFAULTS) else {}
+        try:
+            _check_own(own)
+        except VctError as error:
+            raise VctError(f"cannot use {self.folder / OWN_DEFAULTS}: {error}") from None
+        return own
+
+
+def _check_own(own: dict[str, Any]) -> None:
+    kinds = {"family": str, "knows_words": bool, "defaults": dict}
+    for name, value in own.items():
+        if name in kinds and not isinstance(value, kinds[name]):
+            raise VctError(f"its {name} cannot be {value!r:.80}")
+    for preset, values in own.get("defaults", {}).items():
+        if preset not in ("all", *PRESETS) or not isinstance(values, dict):
+            raise VctError(
+                f"its defaults hold settings under all, {', '.join(PRESETS)}; see {preset}"
+            )
+        for name, value in values.items():
+            checked(name, value)
 
 
 def _digest_file(path: Path, state: xxhash.xxh3_128) -> None:

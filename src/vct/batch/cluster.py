@@ -64,6 +64,11 @@ def run(
     if address == "local":
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Ray's switch for loopback only
         variables = variables | _same_threads(shared=(workers or 1) > 1)
+    if model["device"].startswith("cuda:"):  # a worker sees its own card alone, as the first
+        if address != "local":
+            raise VctError("on a cluster Ray shares out the cards, so give --device cuda")
+        os.environ["CUDA_VISIBLE_DEVICES"] = _card(int(model["device"].removeprefix("cuda:")))
+        model = model | {"device": "cuda"}
     with needs_extra("ray"):
         import ray.data
 
@@ -108,6 +113,11 @@ def run(
                     report(Outcome(*map(str, fields)))
     finally:
         ray.shutdown()
+
+
+def _card(index: int) -> str:
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[index] if visible else str(index)
 
 
 def _same_threads(shared: bool) -> dict[str, str]:

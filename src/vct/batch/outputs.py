@@ -1,6 +1,7 @@
 """Which file each input goes to, and whether it may be written."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable
 from enum import StrEnum
 from itertools import count
@@ -44,11 +45,12 @@ def plan(sources: list[Path], output: str, recursive: bool = False) -> dict[Path
             raise VctError(f"several pictures need a folder to go to, and {target} names a file")
 
     # Results that an earlier run left among their inputs are not inputs themselves.
-    results = {os.path.realpath(f"{stem}.png") for _, stem in wanted.values()}
+    stems = {os.path.realpath(stem) for _, stem in wanted.values()}
     names: dict[str, Path] = {}
     pairs = {}
     for content, stem in wanted.values():
-        if os.path.realpath(content) in results and recipe_of_picture(content):
+        named = re.fullmatch(r"(.*?)(-\d+)?\.png", os.path.realpath(content), re.DOTALL)
+        if named and named[1] in stems and recipe_of_picture(content):
             continue
         options = (f"{stem}{f'-{n}' * (n > 1)}.png" for n in count(1))
         pairs[content] = Path(

@@ -7,6 +7,7 @@ import re
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -68,6 +69,8 @@ def translate(args: argparse.Namespace) -> int:
     arguments["reference"] = translator.references(arguments["reference"], *area)
     job, counts, lines = Job(translator, arguments, args.overwrite), Counter[str](), sys.stdout
     warn(*job.shared.notes)
+    if not args.ray:
+        console.announce(translator, job.shared.settings)
     if args.save_mask and (mask := translator.request(next(iter(pairs)), **arguments).mask):
         _write({args.save_mask: encoded(mask, args.save_mask)}, args.overwrite)
 
@@ -130,6 +133,7 @@ def learn(args: argparse.Namespace) -> int:
     if status := outputs.standing(output, recipe, recipe_of_concept, args.overwrite, args.options):
         console.say(status.message(output))
         return 0
+    console.announce(translator, settings)
     with console.bars() as progress:
         concept = translator.learn_with(references, settings, progress)
     concept.save(output, args.overwrite)
@@ -169,6 +173,7 @@ def sweep(args: argparse.Namespace) -> int:
     if all(left.values()):
         return 0
 
+    console.announce(translator, translator.settings(**args.options))
     with console.new_bar("cells", len(sweep.recipes)) as bar, console.bars() as progress:
 
         def keep(place: "Place", result: "vct.Result | None") -> None:
@@ -208,6 +213,26 @@ def evaluate(args: argparse.Namespace) -> int:
     return 0
 
 
+def check(args: argparse.Namespace) -> int:
+    report, sheet = (Path(args.output) / name for name in ("report.md", "sheet.jpg"))
+    if not 0 < args.shorten <= 1:
+        raise VctError("--shorten is a share above 0, and at most 1")
+    for path in (report, sheet):
+        outputs.check_free(path, args.overwrite)
+    translator = console.load_translator(args)
+    from vct.evaluation.checkup import Checkup
+
+    console.hide_loading_bars()
+    console.announce(translator, translator.settings(**args.options))
+    with console.bars() as progress:
+        checkup = Checkup(translator, vct.Scorer(args.device), args.shorten, args.options, progress)
+    print(checkup.report)
+    write_atomically(report, checkup.report.encode(), args.overwrite)
+    save_image(checkup.sheet, sheet, overwrite=args.overwrite)
+    console.say(f"wrote {report} and {sheet}")
+    return 0
+
+
 def pattern(args: argparse.Namespace) -> int:
     output = Path(args.output)
     outputs.check_outputs([output], [args.picture])
@@ -225,17 +250,27 @@ def studio(args: argparse.Namespace) -> int:
     password = os.environ.get(PASSWORD) or None
     if not (password or is_loopback(args.host)):
         raise VctError(f"other machines could reach {args.host}, so set a password in {PASSWORD}")
+    if not args.history_limit > 0:
+        raise VctError("--history-limit is a number of gigabytes above 0")
     translator = console.load_translator(args)
     with needs_extra("studio"):
+        from vct.studio.desk import Desk
+        from vct.studio.history import History
         from vct.studio.server import serve
-    from vct.studio.shelf import Shelf
+        from vct.studio.shelf import Shelf
 
-    shelf = Shelf(args.shelf or platformdirs.user_data_path("vct") / "shelf")
+    models = {translator.model.name: lambda: translator}
+    for name in ("mini", "lite"):
+        models.setdefault(name, partial(vct.load, name, device=args.device, features=args.features))
+    home = platformdirs.user_data_path("vct")
+    history = History(args.history or home / "history", 1e9 * args.history_limit)
 
     def started(address: str) -> None:
         console.say(f"the studio is at {address} (Ctrl-C stops it)")
+        console.announce(translator, translator.settings())
 
-    serve(translator, shelf, args.host, args.port, password, started)
+    desk = Desk(models, Shelf(args.shelf or home / "shelf"), history)
+    serve(desk, args.host, args.port, password, started)
     return 0
 
 

@@ -55,11 +55,12 @@ def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def load_translator(args: argparse.Namespace) -> "vct.Translator":
-    """A download shows its progress; reading the weights does not."""
     with importing():
-        translator = vct.load(**model_arguments(args))
-    hide_loading_bars()
-    return translator
+        return vct.load(**model_arguments(args))
+
+
+def announce(translator: "vct.Translator", settings: vct.Settings) -> None:
+    say(f"{translator.model.name} on {translator.device}, in {settings.dtype}")
 
 
 @contextmanager

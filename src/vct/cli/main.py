@@ -1,13 +1,15 @@
 """The entry point and the grammar. Nothing slow is imported, so help comes at once."""
 
 import argparse
+import os
+import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from vct.cli.help import Parser, Style
 from vct.cli.options import add_model, add_output, add_settings, point, varied, weighted
-from vct.errors import VctError
+from vct.errors import VctError, cause
 from vct.evaluation import KINDS
 from vct.settings import DECLARED, GENERAL, LEARNING, TRANSLATION
 
@@ -22,10 +24,15 @@ def main(argv: list[str] | None = None) -> int:
 
     try:
         with console.plain_warnings():
-            return getattr(commands, args.command)(args)
-    except VctError as error:
-        console.say(f"vct: {error}")
+            status = getattr(commands, args.command)(args)
+            sys.stdout.flush()
+            return status
+    except (VctError, MemoryError) as error:
+        console.say(f"vct: {error if isinstance(error, VctError) else cause(error)}")
         return 1
+    except BrokenPipeError:  # as after `| head`; Python would try once more as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         console.say("vct: interrupted")
         return 130
@@ -139,7 +146,19 @@ def _studio(parser: Parser) -> None:
     add("--host", default="127.0.0.1", help="any but loopback needs a password in VCT_PASSWORD")
     add("--port", type=int, help="default: the first free one from 7860")
     add("--shelf", type=Path, metavar="FOLDER", help="where saved concepts are kept")
+    add("--history", type=Path, metavar="FOLDER", help="where results and their inputs are kept")
+    text = "beyond it the oldest results go, unless starred (default: %(default)s)"
+    add("--history-limit", type=float, default=5, metavar="GB", help=text)
     add_model(parser, checks_safety=True)
+
+
+def _check(parser: Parser) -> None:
+    add_output(parser, "FOLDER")
+    add_model(parser, checks_safety=True)
+    add = parser.add_argument
+    add("--size", type=int, default=argparse.SUPPRESS, metavar="N", help="default: the model's own")
+    text = "this share of each preset's steps, for a trial"
+    add("--shorten", type=float, default=1, metavar="SHARE", help=text)
 
 
 def _export(parser: Parser) -> None:
@@ -158,6 +177,7 @@ COMMANDS = {
     _studio: "work in the browser",
     _sweep: "draw a grid of references by contents, or of settings by value",
     _evaluate: "score results for structure, palette and texture",
+    _check: "try the defaults on a model's weights, and write a report",
     _pattern: "make a reference whose right answer is known, for evaluate",
     _export: "write a concept as files for diffusers, A1111 and ComfyUI",
     _inspect: "show what a result or a concept holds",

@@ -27,7 +27,7 @@ def add_model(parser: argparse.ArgumentParser, checks_safety: bool) -> None:
     add(
         "--model",
         metavar="MODEL",
-        help=f"mini, lite, a hub id, a folder or a .safetensors file (default: {DEFAULT_MODEL})",
+        help=f"mini, lite, a hub id, a folder or a checkpoint file (default: {DEFAULT_MODEL})",
     )
     add("--model-config", metavar="MODEL", help="a folder or hub id that describes a single file")
     add("--features", metavar="FOLDER", help="facebook/dinov2-small, for matching parts offline")

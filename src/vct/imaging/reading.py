@@ -1,6 +1,5 @@
 """Any ordinary picture, read as a viewer shows it: upright, in sRGB, with its alpha apart."""
 
-import io
 import os
 import threading
 from collections.abc import Iterable, Iterator
@@ -13,17 +12,25 @@ from pathlib import Path
 import numpy as np
 import pillow_heif
 import xxhash
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 from PIL.ExifTags import Base as Tag
 
 from vct.errors import VctError, explained, warn
 from vct.files import PathLike
+from vct.imaging.colour import code_points, in_srgb
+from vct.imaging.tiffs import read_deep_tiff, white_of
 
 pillow_heif.register_heif_opener()
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP")  # JPEG's reader opens MPO
 SUFFIXES = {s: name for s, name in Image.registered_extensions().items() if name in FORMATS}
 SUFFIXES[".mpo"] = "JPEG"
+RAW = ".dng .cr2 .cr3 .nef .nrw .arw .orf .raf .rw2 .pef .srw"
+UNREAD = dict.fromkeys(RAW.split(), "a camera's raw file") | {
+    ".psd": "a Photoshop document",
+    ".jxl": "JPEG XL",
+    ".exr": "OpenEXR",
+}
 MOST_PIXELS = 500_000_000
 TOO_LARGE = f"it has more than the limit of {MOST_PIXELS // 10**6} megapixels"
 _LIMIT_LOCK = threading.RLock()
@@ -69,6 +76,8 @@ def open_picture(path: PathLike) -> Iterator[Image.Image]:
         try:
             image = Image.open(Path(path), formats=FORMATS)
         except UnidentifiedImageError:
+            if kind := UNREAD.get(Path(path).suffix.lower()):
+                raise ValueError(f"it is {kind}; export it as JPEG, PNG or TIFF") from None
             raise ValueError(f"it is damaged, or not a {', '.join(FORMATS)} picture") from None
         except Image.DecompressionBombError:
             raise ValueError(TOO_LARGE) from None
@@ -100,6 +109,11 @@ def read_picture(source: PictureSource) -> Picture:
         raise VctError(
             f"a picture is a path, a PIL image or a NumPy array, not {type(source).__name__}"
         )
+    with explained(f"cannot read {source}", Exception):  # the decoders raise many kinds
+        if Path(source).suffix.lower() in RAW.split():  # of which Pillow would read a thumbnail
+            raise ValueError("it is a camera's raw file; export it as JPEG, PNG or TIFF")
+        if deep := read_deep_tiff(Path(source), MOST_PIXELS):
+            return _as_shown(deep, str(source))
     with open_picture(source) as image:
         return _as_shown(image, str(source))
 
@@ -129,13 +143,13 @@ def _as_shown(image: Image.Image, name: str) -> Picture:
             warn(f"{name} has several frames; only one is used")
         if image.width * image.height > MOST_PIXELS:
             raise ValueError(TOO_LARGE)
-        profile, dpi = image.info.get("icc_profile"), _dpi(image)
+        profile, codes, dpi = image.info.get("icc_profile"), code_points(image), _dpi(image)
         image = _in_8_bits(ImageOps.exif_transpose(image))
         alpha = None
         if image.has_transparency_data:
             image = image.convert("LA" if image.mode in ("L", "LA", "La") else "RGBA")
             alpha = image.getchannel("A")
-        rgb = _in_srgb(image, profile, name)
+        rgb = in_srgb(image, profile, codes, name)
     rgb.info.clear()
     return replace(Picture(rgb) if alpha is None else cut_out(rgb, alpha), dpi=dpi)
 
@@ -166,25 +180,11 @@ def _in_8_bits(image: Image.Image) -> Image.Image:
     if image.mode != "F" and not image.mode.startswith("I"):
         return image
     values = np.asarray(image)
-    levels = values * np.float32(255 if image.mode == "F" else 255 / 65535)
+    levels = np.nan_to_num(values * np.float32(255 / white_of(values, 8 * values.itemsize)))
     grey = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(values != image.info["transparency"]))
     return grey
-
-
-def _in_srgb(image: Image.Image, profile: bytes | None, name: str) -> Image.Image:
-    if profile:
-        try:
-            source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-            mode = {"GRAY": "L", "CMYK": "CMYK"}.get(source.profile.xcolor_space, "RGB")
-            if mode == "RGB" or image.mode.startswith(mode):  # else it outlived a conversion
-                srgb = ImageCms.createProfile("sRGB")
-                return ImageCms.buildTransform(source, srgb, mode, "RGB").apply(image.convert(mode))
-        except (OSError, ImageCms.PyCMSError):
-            message = f"{name} has a damaged colour profile, and is taken to be sRGB"
-            warn(message)
-    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def pictures_in(sources: Iterable[Path]) -> list[Path]:
@@ -204,10 +204,15 @@ def listing(source: Path, deep: bool = False, avoid: Path | None = None) -> list
 
 
 def _walk(folder: Path, deep: bool, avoid: Path | None) -> list[Path]:
-    found = []
+    found, unread = [], []
     for path in sorted(p for p in folder.iterdir() if not p.name.startswith(".")):
         if not path.is_dir():
             found += [path] * (path.suffix.lower() in SUFFIXES)
+            unread += [path] * (path.suffix.lower() in UNREAD)
         elif deep and not path.is_symlink() and not (avoid and path.resolve() == avoid.resolve()):
             found += _walk(path, deep, avoid)
+    if unread:
+        others = f" and {len(unread) - 1} more" * (len(unread) > 1)
+        kind = UNREAD[unread[0].suffix.lower()]
+        warn(f"leaving out {unread[0]} ({kind}){others}; export them as JPEG, PNG or TIFF")
     return found

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from vct.imaging.reading import Picture
 
 SHORTEST_SIDE = 32
+LUMA = 0.299, 0.587, 0.114
 TO_XYZ = torch.tensor(  # from linear sRGB, relative to D65's white
     [[0.43395, 0.37621, 0.18984], [0.21267, 0.71516, 0.07217], [0.01776, 0.10948, 0.87276]]
 )
@@ -36,7 +37,7 @@ def resized(picture: Picture, size: tuple[int, int]) -> Picture:
 def to_pixels(picture: Picture, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
     """Colours [1, 3, height, width] in [−1, 1], and opacity [1, 1, height, width] in [0, 1]."""
     picture = resized(picture, size)
-    pixels = torch.from_numpy(np.array(picture.rgb)).permute(2, 0, 1)[None].contiguous() / 127.5 - 1
+    pixels = to_levels(picture.rgb).contiguous() / 127.5 - 1
     if picture.alpha is None:
         return pixels, torch.ones_like(pixels[:, :1])
     opacity = to_plane(picture.alpha, size)
@@ -91,6 +92,10 @@ def ramp(x: Tensor, start: float, end: float) -> Tensor:
     return ((x - start) / (end - start)).clamp(0, 1)
 
 
+def mostly_visible(opacity: Tensor) -> Tensor:
+    return opacity >= opacity.max() / 2
+
+
 def blur_within(x: Tensor, area: Tensor, sigma: float) -> Tensor:
     """A blur in which only `area` counts."""
     return blur(x * area, sigma) / (blur(area, sigma) + 1e-3)
@@ -107,7 +112,7 @@ def energy(x: Tensor, sigma: float) -> Tensor:
 
 
 def luma(pixels: Tensor) -> Tensor:
-    return torch.einsum("c,bchw->bhw", pixels.new_tensor([0.299, 0.587, 0.114]), pixels)[:, None]
+    return torch.einsum("c,bchw->bhw", pixels.new_tensor(LUMA), pixels)[:, None]
 
 
 def to_lab(pixels: Tensor) -> Tensor:

@@ -83,4 +83,6 @@ def _metadata(kind: str, texts: dict[str, str], dpi: tuple[float, float] | None)
     if "parameters" in texts:
         comment = b"UNICODE\0" + texts["parameters"].encode("utf-16-be")
         exif[ExifTags.IFD.Exif] = {ExifTags.Base.UserComment: comment}
-    return {"exif": exif.tobytes()}
+    # Pillow types the comment as BYTE. The standard, and A1111's reader, want UNDEFINED.
+    entry = struct.pack(">H", ExifTags.Base.UserComment)
+    return {"exif": exif.tobytes().replace(entry + b"\0\x01", entry + b"\0\x07", 1)}

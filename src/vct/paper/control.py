@@ -36,7 +36,7 @@ class EveryLayer:
     layers: Layers
 
     def reads(self, i: int) -> frozenset[str]:
-        return frozenset(self.layers.names.values())
+        return self.layers.every
 
     def attend(
         self, i: int, own: AttentionCall, content: Mapping[str, AttentionCall]

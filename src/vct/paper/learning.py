@@ -14,7 +14,6 @@ from vct.paper.schedule import clean, noised
 from vct.progress import OnProgress, Stage
 from vct.settings import Settings
 
-PASS_PIXELS = 512**2  # a step's samples share a pass up to here, which bounds its memory
 State = dict[str, Any]  # all that learning needs to go on from a step
 
 GOLDEN = (5**0.5 - 1) / 2
@@ -53,7 +52,7 @@ def step_gradients(
 ) -> tuple[float, list[Tensor]]:
     """A step's mean loss, and its gradients. The first of `weights` is the token vectors."""
     pixels = samples.weight[0].numel() * model.scale**2
-    per_pass = 1 if model.frugal else max(PASS_PIXELS * (1 if samples.z.is_cpu else 4) // pixels, 1)
+    per_pass = max(model.pass_pixels // pixels, 1)
     total, parts = 0.0, []
     for part in zip(*(x.split(per_pass) for x in samples), strict=True):
         loss, p = losses(model, Samples(*part), model.embed(weights[0]), rec_weight)

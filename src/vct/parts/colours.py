@@ -8,11 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from vct.imaging.tensors import blur, energy, ramp
 from vct.parts.regions import Region
 from vct.parts.smoothing import GENTLE, Smoother
 from vct.style.palette import linear_transport
 
 QUANTILES = (torch.arange(16) + 0.5) / 16
+PLAIN = 1.5, 0.6  # fine contrast in CIELAB: where a place starts to be plain, and is wholly so
+EVEN = 20_000  # the strength of smoothing there
 SLOPES = 0.3, 2.5  # the least and the most by which matching quantiles stretches contrast
 
 
@@ -22,8 +25,12 @@ def move_colours(
     theirs: Tensor,
     regions: Sequence[Region],
     rounds: int,
+    sky: Tensor,
 ) -> Tensor:
-    """The change that takes `lab` to `theirs`, both shrunk. `counted` is visible and free."""
+    """The change that takes `lab` to `theirs`, both shrunk. `counted` is visible and free.
+
+    The `sky` keeps its range of colours, however plain it is.
+    """
     source, target = lab[0].flatten(1).T, theirs[0].flatten(1).T
     shares = torch.cat([region.ours for region in regions], 1)[0].flatten(1)
     wanted = [_picks(target, region.theirs.flatten()) for region in regions]
@@ -45,7 +52,15 @@ def move_colours(
         colours = smoothed(colours)
         for axes in _turns()[4 * k : 4 * k + 4]:
             colours = moved(colours, partial(_by_quantiles, axes))
-    return (smoothed(colours) - source).T.reshape(lab.shape)
+    change = (smoothed(colours) - source).T.reshape(lab.shape)
+    return change.lerp(Smoother(lab, EVEN)(change), _plain(lab) * (1 - sky))
+
+
+def _plain(lab: Tensor) -> Tensor:
+    """Such as a wall, on which any unevenness is a stain."""
+    contrast = energy(lab - blur(lab, 1.5), 1.5).sqrt()
+    wide = blur(ramp(contrast, *PLAIN), 6)
+    return blur(F.max_pool2d(ramp(wide, 0.7, 0.95), 25, 1, 12), 2)
 
 
 def _picks(colours: Tensor, weights: Tensor, count: int = 1024) -> Tensor:

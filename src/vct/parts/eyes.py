@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vct.backbone.features import Dino
-from vct.imaging.tensors import blur, luma, pixel_places, sample
+from vct.imaging.tensors import blur, luma, pixel_places, ramp, sample
 from vct.parts.seeing import Sight, see
 from vct.parts.warp import face_frame
 
@@ -18,6 +18,7 @@ CLOSE_UP = 168  # pixels: the side at which DINOv2 is shown one eye
 VIEW = 1.2  # of a close-up, in the face's radii
 SURE = 0.1  # the least mean likelihood of a thing that is taken for an eye
 SMALLEST = 0.72  # of the new eyes' size; smaller ones would leave a ring of those showing
+LARGEST = 1.3  # larger ones look pasted on, so they stay away where both look straight ahead
 RIM = 1.35, 1.9  # in an eye's deviations: where its own pixels start to fade, and are gone
 
 
@@ -33,10 +34,10 @@ class Eye(NamedTuple):
         """1 on it, and 0 away from it."""
         away = torch.view_as_real(places - self.centre)
         distance = (away @ self.spread.inverse() * away).sum(-1).sqrt()
-        return ((RIM[1] - distance) / (RIM[1] - RIM[0])).clamp(0, 1)
+        return ramp(distance, RIM[1], RIM[0])
 
 
-def with_own_gaze(drawn: Tensor, content: Sight, dino: Dino) -> Tensor:
+def with_own_gaze(drawn: Tensor, content: Sight, dino: Dino, is_frontal: bool) -> Tensor:
     """Unless both eyes are plain to see in both pictures, they stay as they were drawn."""
     places, (middle, radius) = pixel_places(drawn.shape[2:]), face_frame(content)
     drawn, view = content.pixels.lerp(drawn, content.subject), VIEW * radius
@@ -55,7 +56,7 @@ def with_own_gaze(drawn: Tensor, content: Sight, dino: Dino) -> Tensor:
         searched = (away.abs() > 4.5 * own.size) & (away.imag.abs() < 0.5 * away.real.abs())
 
     larger = torch.stack([own.size / new.size for own, new in pairs]).mean().clamp(max=1.6)
-    if larger < SMALLEST:
+    if larger < SMALLEST or (is_frontal and larger > LARGEST):
         return drawn
     moved, covers = drawn, torch.zeros(places.shape)
     for own, new in pairs:  # a small eye grows to hide the new one, and a large one shrinks halfway

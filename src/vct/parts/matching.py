@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vct.backbone.features import Dino
-from vct.imaging.tensors import from_lab, to_lab
+from vct.imaging.tensors import from_lab, mostly_visible, to_lab
 from vct.parts.colours import move_colours
 from vct.parts.eyes import with_own_gaze
 from vct.parts.people import keep_likeness, person_regions
@@ -58,7 +58,7 @@ def match(
         if warp.likeness > LIKE_THINGS:
             pixels = synthesise(Source(content, reference, mirror()), warp, seed)
             if content.has_face and reference.has_face:
-                pixels = with_own_gaze(pixels, content, dino)
+                pixels = with_own_gaze(pixels, content, dino, warp.is_in_halves)
             subject = torch.cat([pixels, content.subject], 1)
             return Match(subject=subject, likeness=warp.likeness, is_photograph=True)
     if content.has_person and reference.has_person:
@@ -79,7 +79,7 @@ def match(
 def likeness(content: Sight, reference: Sight) -> float:
     """The mean cosine between the content's tokens and their best matches."""
     cosines = content.parts.flatten(0, 1) @ reference.parts.flatten(0, 1).T
-    best = (cosines * (reference.visible >= reference.visible.max() / 2)).amax(1)
+    best = (cosines * mostly_visible(reference.visible)).amax(1)
     return (best @ F.normalize(content.visible, p=1, dim=0)).item()
 
 
@@ -94,7 +94,9 @@ def _grade(
 ) -> Grade:
     small, counted = (shrunk(x, content.pixels) for x in (content.pixels, content.opacity))
     lab, theirs = to_lab(small), to_lab(shrunk(reference.pixels, reference.pixels))
-    moved = lab + move_colours(lab, counted, theirs, regions, rounds)
+    moved = lab + move_colours(
+        lab, counted, theirs, regions, rounds, shrunk(content.sky, content.pixels)
+    )
     if of_person:
         moved = keep_likeness(lab, moved, regions)
     return Grade.fitted(small, from_lab(moved))

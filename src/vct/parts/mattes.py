@@ -1,7 +1,6 @@
 """From regions on a coarse grid to regions whose edges follow the picture."""
 
 import torch
-from skimage.measure import label
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -39,7 +38,7 @@ def main_islands(matte: Tensor) -> Tensor:
     """Without specks, and with pinholes closed."""
 
     def specks(area: Tensor, share: float) -> Tensor:
-        islands = torch.from_numpy(label(area[0, 0].numpy())).long()
+        islands = _islands(area)
         is_small = islands.flatten().bincount() < share * (matte > 0.5).sum()
         return (is_small[islands] & area).float()
 
@@ -61,8 +60,15 @@ def without_ground(matte: Tensor, pixels: Tensor) -> Tensor:
 
 
 def island_at(matte: Tensor, x: int, y: int) -> Tensor:
-    islands = torch.from_numpy(label(matte[0, 0].numpy() > 0.5))
+    islands = _islands(matte > 0.5)
     return matte * F.max_pool2d((islands == islands[y, x]).float()[None, None], 7, 1, 3)
+
+
+def _islands(area: Tensor) -> Tensor:
+    """[height, width]: the number of each pixel's island, and 0 outside the area."""
+    from skimage.measure import label  # slow to import
+
+    return torch.from_numpy(label(area[0, 0].numpy())).long()
 
 
 def _sorted_colours(lab: Tensor) -> Tensor:

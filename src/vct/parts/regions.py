@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vct.imaging.tensors import to_lab
+from vct.imaging.tensors import mostly_visible, ramp, to_lab
 from vct.parts.mattes import k_means
 from vct.parts.seeing import Sight
 from vct.parts.smoothing import FIRM, GENTLE, Smoother, shrunk
@@ -15,6 +15,8 @@ REGIONS = 8
 LEAST_SKY = 0.005  # of a picture
 HEIGHT = 0.3  # the cost of matching a place at another height
 SOFTNESS = 0.03  # of the transport
+VIVID = 1.8, 2.5  # a hue's distance from the usual one, beside that of most of the picture
+UNLIKE = 0.55, 0.4  # its best cosine with the content
 MARGINS = 0.6, 0.3  # how firmly it keeps to the content's areas, and to the reference's
 
 
@@ -33,10 +35,10 @@ def matched_regions(content: Sight, reference: Sight, trust: float) -> list[Regi
     ours, theirs = _settled(content), _settled(reference)
     heights = [s.centres.imag / s.pixels.size(2) for s in (content, reference)]
     cost = 1 - ours @ theirs.T + HEIGHT * (heights[0][:, None] - heights[1]).square()
-    plan = _transport(cost, content.visible, reference.visible)
+    plan = _transport(cost + _strays(content, reference), content.visible, reference.visible)
 
     described = torch.cat([ours, 0.01 * content.pooled(to_lab(content.pixels))], 1)
-    centres = k_means(described[content.visible >= content.visible.max() / 2], REGIONS)
+    centres = k_means(described[mostly_visible(content.visible)], REGIONS)
     members = (torch.cdist(described, centres).square() / -0.1).softmax(1)
     firm = Smoother(to_lab(shrunk(content.pixels, content.pixels)), FIRM)
     planes = firm(shrunk(members.T.unflatten(1, content.grid)[None], content.pixels))
@@ -68,6 +70,16 @@ def _with_one_sky(regions: list[Region], ours: Tensor, theirs: Tensor) -> list[R
         target = torch.stack(sent).sum(0) ** 4
     rest = [Region(r.ours * (1 - ours), r.theirs * (1 - 0.9 * theirs)) for r in regions]
     return [Region(ours, target), *rest]
+
+
+def _strays(content: Sight, reference: Sight) -> Tensor:
+    """For each of the reference's tokens: 1 on a vivid thing that the content has nothing like."""
+    hues = reference.pooled(to_lab(reference.pixels))[:, 1:]
+    hues = hues - hues.median(0).values
+    vivid = hues.norm(dim=1) / (hues.norm(dim=1).quantile(0.8) + 3)
+    likeness = (reference.parts.flatten(0, 1) @ content.parts.flatten(0, 1).T).amax(1)
+    strays = ramp(vivid, *VIVID) * ramp(likeness, *UNLIKE)
+    return F.max_pool2d(strays.view(1, *reference.grid), 3, 1, 1).flatten()
 
 
 def _settled(sight: Sight) -> Tensor:

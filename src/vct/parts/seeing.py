@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vct.backbone.features import PATCH, PROBES, Dino
-from vct.imaging.tensors import blur, rescaled, working_size
+from vct.imaging.tensors import blur, pixel_places, ramp, rescaled, working_size
 from vct.parts.mattes import main_islands, snap
 
 SIDE = 448  # of the square whose area DINOv2 is shown
@@ -34,9 +34,9 @@ class Sight:
     @cached_property
     def centres(self) -> Tensor:
         """Each token's pixel, as x + iy."""
-        sides = zip(self.grid, self.pixels.shape[2:], strict=True)
-        y, x = ((torch.arange(count) + 0.5) * side / count for count, side in sides)
-        return torch.complex(*torch.meshgrid(x, y, indexing="xy")).flatten()
+        (rows, columns), (height, width) = self.grid, self.pixels.shape[2:]
+        places = pixel_places(self.grid).flatten()
+        return torch.complex(places.real * width / columns, places.imag * height / rows)
 
     def token_at(self, points: Tensor) -> Tensor:
         (rows, columns), (height, width) = self.grid, self.pixels.shape[2:]
@@ -110,6 +110,11 @@ class Sight:
     def face(self) -> Tensor:
         """For each token: high around eyes and a mouth, an animal's too."""
         return blur(self.features, 2.5).flatten()
+
+    @cached_property
+    def muzzle(self) -> Tensor:
+        """For each token: 1 on the middle of a face, which a matte can miss behind grass."""
+        return ramp(self.face / self.face.max(), 0.1, 0.25)
 
     @cached_property
     def features(self) -> Tensor:

@@ -2,8 +2,6 @@
 
 import numpy as np
 import torch
-from scipy import sparse
-from scipy.sparse.linalg import splu
 from torch import Tensor
 
 from vct.imaging.tensors import rescaled, working_size
@@ -17,6 +15,9 @@ class Smoother:
     """Weighted least squares: spreads values over a picture until its edges stop them."""
 
     def __init__(self, lab: Tensor, strength: float) -> None:
+        from scipy import sparse  # slow to import
+        from scipy.sparse.linalg import splu
+
         index = np.arange(lab[0, 0].numel()).reshape(lab.shape[2:])
         a, b = (
             np.r_[index[rows].ravel(), index[:, rows].ravel()]

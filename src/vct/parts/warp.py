@@ -17,6 +17,7 @@ SHARPNESS = 0.04  # of a match, in cosine
 # Each round looks this far from the warp so far, in subjects' sizes, and is this stiff.
 ROUNDS = [(9, 30), (0.5, 8), (0.3, 3), (0.2, 1), (0.14, 1), (0.1, 1)]
 FACE_ROUNDS = [(0.15, 10), (0.15, 3), (0.12, 1), (0.1, 1), (0.08, 1)]
+MUZZLE = 0.1  # the least that the whole of a face counts as one
 LANDMARK = 10  # how much more a match counts on a face
 
 
@@ -50,6 +51,10 @@ class Warp:
         flip = read(self.mirrored).real > 0
         places = (read(mirror.places) + self.width).where(flip, read(plain.places))
         return places, read(mirror.turns).where(flip, read(plain.turns))
+
+    @property
+    def is_in_halves(self) -> bool:
+        return bool(self.mirrored.min() < 0 < self.mirrored.max())
 
     @property
     def merit(self) -> float:
@@ -87,6 +92,8 @@ def fit_warp(content: Sight, reference: Sight, counted: Tensor | float = 1) -> F
     mass, room = (s.pooled(s.subject)[:, 0] + 1e-5 for s in (content, reference))
     cosines = content.parts.flatten(0, 1) @ reference.parts.flatten(0, 1).T
     size, token = reference.subject.sum().sqrt(), (there[1] - there[0]).abs()
+    if content.has_face and reference.has_face:  # a muzzle that stretches is a twisted one
+        face = face.maximum(MUZZLE * content.muzzle)
     sheet = Sheet(
         content.centres.view(content.grid), mass, face, size / content.subject.sum().sqrt()
     )
@@ -95,7 +102,7 @@ def fit_warp(content: Sight, reference: Sight, counted: Tensor | float = 1) -> F
     if content.has_face and reference.has_face:  # its sides look alike, so start in its frame
         (ours, our_size), (theirs, their_size) = face_frame(content), face_frame(reference)
         places, rounds = theirs + their_size / our_size * (content.centres - ours), FACE_ROUNDS
-        sheet.scale = their_size / our_size
+        sheet.scale, room = their_size / our_size, room.maximum(reference.muzzle)
     for reach, stiffness in rounds:
         near = (torch.cdist(torch.view_as_real(places), points) / (reach * size)).square()
         logits = cosines / SHARPNESS - near / 2 + room.log()

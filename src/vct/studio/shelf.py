@@ -3,48 +3,88 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from PIL import Image
 
-from vct.concept import Concept
+from vct.concept import ADAPTER_PREFIX, Concept
 from vct.errors import VctError
-from vct.files import write_atomically
-from vct.imaging.reading import read_picture
+from vct.files import open_tensors, write_atomically
 from vct.imaging.sheets import thumbnail
 from vct.imaging.writing import save_image
+from vct.recipe import Recipe
+from vct.studio.records import ShelfEntry
+from vct.studio.uploads import NotFoundError
 
 SIDE, LONGEST_NAME = 192, 80
-
-
-@dataclass(frozen=True)
-class Entry:
-    name: str
-    file: Path
-    thumbnail: Image.Image
+LABEL, CONCEPT, THUMBNAIL = ENDINGS = ".json", ".safetensors", ".png"
 
 
 @dataclass(frozen=True)
 class Shelf:
+    """An entry is three files with one stem. A concept under two names is two entries."""
+
     folder: Path
 
-    def add(self, concept: Concept, name: str, picture: Image.Image | None = None) -> None:
-        file = self.folder / f"concept-{concept.digest[:12]}.safetensors"
-        concept.save(file)
-        save_image(thumbnail(picture or _portrait(concept), SIDE), file.with_suffix(".png"))
-        label = " ".join(name.split())[:LONGEST_NAME] or "unnamed"
-        write_atomically(file.with_suffix(".json"), json.dumps({"name": label}).encode())
+    def add(self, concept: Concept, name: str, picture: Image.Image | None = None) -> ShelfEntry:
+        stem, names = f"concept-{concept.digest[:12]}", {e.id: e.name for e in self.entries()}
+        keys = (stem if n == 1 else f"{stem}-{n}" for n in count(1))
+        key = next(key for key in keys if names.get(key, _label(name)) == _label(name))
+        concept.save(self.folder / f"{key}{CONCEPT}")
+        save_image(
+            thumbnail(picture or _portrait(concept), SIDE), self.folder / f"{key}{THUMBNAIL}"
+        )
+        return self._name(key, name)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ShelfEntry]:
         found = []
-        for label in self.folder.glob("*.json"):
+        for label in self.folder.glob(f"*{LABEL}"):
             with suppress(OSError, ValueError, KeyError, TypeError, VctError):  # half removed
-                name, picture = (
-                    json.loads(label.read_bytes())["name"],
-                    read_picture(label.with_suffix(".png")),
-                )
-                found.append(Entry(str(name), label.with_suffix(".safetensors"), picture.image()))
-        return sorted(found, key=lambda entry: (entry.name.casefold(), entry.file))
+                found.append(_entry(label))
+        return sorted(found, key=lambda entry: (entry.name.casefold(), entry.id))
+
+    def entry(self, key: str) -> ShelfEntry:
+        for entry in self.entries():
+            if entry.id == key:
+                return entry
+        raise NotFoundError("this concept is no longer on the shelf")
+
+    def file(self, key: str, ending: str) -> Path:
+        return self.folder / f"{self.entry(key).id}{ending}"
+
+    def rename(self, key: str, name: str) -> ShelfEntry:
+        return self._name(self.entry(key).id, name)
+
+    def remove(self, key: str) -> None:
+        for file in [self.file(key, ending) for ending in ENDINGS]:
+            file.unlink(missing_ok=True)
+
+    def _name(self, key: str, name: str) -> ShelfEntry:
+        label = self.folder / f"{key}{LABEL}"
+        write_atomically(label, json.dumps({"name": _label(name)}).encode())
+        return _entry(label)
+
+
+def _label(name: str) -> str:
+    return " ".join(name.split())[:LONGEST_NAME] or "unnamed"
+
+
+def _entry(label: Path) -> ShelfEntry:
+    name = str(json.loads(label.read_bytes())["name"])
+    with open_tensors(label.with_suffix(CONCEPT)) as file:
+        header, keys = file.metadata() or {}, file.keys()
+    model = Recipe.from_json(header["vct"]).model if "vct" in header else None
+    exports = (
+        ["embedding", "lora"] if any(k.startswith(ADAPTER_PREFIX) for k in keys) else ["embedding"]
+    )
+    return ShelfEntry(
+        id=label.stem,
+        name=name,
+        family=model.family if model else None,
+        holds_reference="vct.references" in header,
+        exports=[] if model and model.is_mini else exports,  # no other program runs mini
+    )
 
 
 def _portrait(concept: Concept) -> Image.Image:

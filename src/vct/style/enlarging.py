@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from vct.imaging.tensors import blur, luma
+from vct.imaging.tensors import blur, luma, ramp
 
 STRIP_PIXELS = 2**21
 
@@ -45,6 +45,6 @@ def detail_gain(result: Tensor, content: Tensor) -> Tensor:
     for fine, broad in ((0.01, 0.8), (0.8, 2)):
         x, y = (blur(plane, fine) - blur(plane, broad) for plane in (ours, theirs))
         xy, xx, yy = blur(x * y, 2), blur(x * x, 2) + FLAT**2, blur(y * y, 2) + FLAT**2
-        alike = (xy / (xx * yy).sqrt() - ALIKE[0]) / (ALIKE[1] - ALIKE[0])
-        gains.append(alike.clamp(0, 1) * (xy / yy).clamp(0, 1.5))
+        alike = ramp(xy / (xx * yy).sqrt(), *ALIKE)
+        gains.append(alike * (xy / yy).clamp(0, 1.5))
     return torch.minimum(*gains)

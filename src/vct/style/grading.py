@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
 from vct.imaging.filters import apply_linear, local_linear
-from vct.imaging.tensors import to_image
+from vct.imaging.tensors import to_image, to_levels
 
 REACH = 1.2  # pixels of the small picture over which the change is one linear map
 FLAT = 6e-4  # variation under this is never amplified, so a sky gets neither noise nor bands
@@ -46,7 +45,6 @@ class Grade:
         for top in range(0, height, step := max(STRIP_PIXELS // width, 1)):
             y = rows[top : top + step]
             here = wide[:, :, y.long()].lerp_(wide[:, :, y.ceil().long()], y.frac()[:, None])
-            strip = torch.from_numpy(np.array(image.crop((0, top, width, top + len(y)))))
-            pixels = strip.permute(2, 0, 1)[None].contiguous() / 127.5 - 1
+            pixels = to_levels(image.crop((0, top, width, top + len(y)))).contiguous() / 127.5 - 1
             graded.paste(to_image(pixels + apply_linear(here, pixels)), (0, top))
         return graded

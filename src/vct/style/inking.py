@@ -9,7 +9,7 @@ from torch import Tensor
 from vct.imaging.filters import bilateral_filter, blur_along, line_directions
 from vct.imaging.tensors import blur, luma, ramp
 from vct.style.manner import plain_areas
-from vct.style.palette import TONES, looked_up, toned, tones_of, within_palette
+from vct.style.palette import TONES, looked_up, nearness, toned, tones_of, within_palette
 
 # Lengths are in pixels at a stroke size of 1, and colours are from −1 to 1.
 DETAIL = 1.5  # flattening takes away what is finer than this
@@ -52,8 +52,8 @@ def ink(
 
 
 def confined(strokes: Tensor, room: Tensor) -> Tensor:
-    """Only the fine ones, and within their room."""
-    return room * torch.tanh((strokes - blur(strokes, 4)) / room)
+    """Only the fine ones, within their room; fainter on fields, which they would fill."""
+    return room * torch.tanh((strokes - blur(strokes, 4)) / room.clamp(min=ON_LINES))
 
 
 def flattened(pixels: Tensor, stroke: float) -> Tensor:
@@ -69,7 +69,7 @@ def _in_inks(pixels: Tensor, palette: Tensor) -> Tensor:
     """Tones gather at the palette's commonest, such as its paper's, by mean shift."""
     theirs, tones = tones_of(palette), TONES
     for _ in range(3):
-        tones = ((tones[:, None] - theirs).square() / (-2 * ATTRACTION**2)).softmax(1) @ theirs
+        tones = nearness(tones[:, None], theirs[:, None], ATTRACTION) @ theirs
     grey, curve = luma(pixels), blur(tones.view(1, 1, -1, 1), 1)[0, 0]
     return within_palette(pixels - grey + looked_up(curve, grey.flatten()).view_as(grey), palette)
 

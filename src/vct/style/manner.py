@@ -8,7 +8,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vct.backbone.critic import PRINTS, Critic
-from vct.imaging.tensors import blur, energy, luma, ramp
+from vct.imaging.reading import Picture
+from vct.imaging.tensors import blur, energy, luma, mostly_visible, ramp, to_pixels, working_size
+
+SIDE = 512  # at which a reference is judged, whatever the working size
 
 # Each pair is where a thing starts to hold, and where it holds wholly. Pixels are from −1 to 1.
 CALM = 0.3, 0.14  # a place's contrast, beside that of the reference's busy places
@@ -24,15 +27,14 @@ PAPER = 0.6, 0.7  # its median lightness, within its range
 class Manner:
     """Each number is from 0 to 1."""
 
-    SIDE = 512  # at which a reference is judged, whatever the working size
-
     calm: Tensor  # [1, 1, height, width]: bare paper, or a flat field
     printed: float  # flat fields with clean edges
     drawn: float  # lines in one colour, on paper
 
     @classmethod
-    def of(cls, critic: Critic, pixels: Tensor, opacity: Tensor) -> "Manner":
-        contrast, seen, grey = _contrast(pixels), opacity >= opacity.max() / 2, luma(pixels)
+    def of(cls, critic: Critic, reference: Picture) -> "Manner":
+        pixels, opacity = as_judged(reference)
+        contrast, seen, grey = _contrast(pixels), mostly_visible(opacity), luma(pixels)
         calm = opacity * ramp(contrast / (contrast[seen].quantile(0.9) + 1e-3), *CALM)
         probe = load_file(PRINTS)["weights"]
         printed = ramp(torch.sigmoid(described(critic, pixels, opacity) @ probe), *PRINTED)
@@ -47,9 +49,13 @@ class Manner:
         return cls(calm, float(printed), float(on_paper * hatched.maximum(printed)))
 
 
+def as_judged(reference: Picture) -> tuple[Tensor, Tensor]:
+    return to_pixels(reference, working_size(reference.rgb.size, SIDE, 4))
+
+
 def described(critic: Critic, pixels: Tensor, opacity: Tensor) -> Tensor:
     """What the probe reads: the logarithms of the critic's mean features, and a 1."""
-    grey, seen = luma(pixels), opacity >= opacity.max() / 2
+    grey, seen = luma(pixels), mostly_visible(opacity)
     grey = 0.4 * (grey - grey[seen].mean()) / (grey[seen].std(correction=0) + 0.05)
     means = []
     for level in critic(grey):

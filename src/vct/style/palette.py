@@ -7,19 +7,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vct.imaging.tensors import LUMA
+
 HALVINGS = 8  # 256 colours
 REACH = 0.11  # colours this close, on a scale of −1 to 1, move together
 BALANCE = 0.85  # 1 would force the palette's shares of each hue, and lay them in bands over a sky
 TREND = 0.25  # the range of lightness over which a typical hue is found
 MOST_GAIN = 2.5  # on differences of hue; more makes stripes of 8-bit steps
 LEEWAY = 1.5  # times the gap to its neighbours, by which a hue may miss one of the palette's
+BEYOND = 0.06  # in lightness: a picture has a few pixels beyond its palette's ends
 GAMUT = 0.035  # how far apart the palette's colours may be, and still mix
 
 # A seed turns hues and shifts the key. Steps by these shares of a circle keep seeds far apart.
 TURN, KEY, SEED_STEPS = 1.3, 0.6, (0.7549, 0.5698)
 
 TONES = torch.linspace(-1, 1, 65)
-TO_YCC = torch.tensor([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
+TO_YCC = torch.tensor([LUMA, [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
 
 
 def find_palette(pixels: Tensor, opacity: Tensor) -> Tensor:
@@ -57,7 +60,7 @@ def match_colours(
     curve = _tone_curve(own[:, 0], target[:, 0], shares, KEY * key)
     for x in (colours, own):
         x[:, :1] = looked_up(curve[:, None], x[:, 0])
-    odds = _nearness(own[:, :1], target[:, :1], 0.06).mean(0) + 1e-6  # of each of the palette's
+    odds = nearness(own[:, :1], target[:, :1], 0.06).mean(0) + 1e-6  # of each of the palette's
 
     ours, theirs = _trend(own), _trend(target)
     stretch = _hue_stretch(own, ours, target, theirs, odds, TURN * turn)
@@ -69,8 +72,9 @@ def match_colours(
 
 
 def within_palette(pixels: Tensor, palette: Tensor) -> Tensor:
-    """Each keeps its lightness, and a hue no further from the palette's than those are apart."""
+    """Within its range of lightness, and no further from its hues than those are apart."""
     colours, target = _split(pixels[0].flatten(1).T.clamp(-1, 1)), _split(palette / 127.5 - 1)
+    colours[:, 0].clamp_(target[:, 0].min() - BEYOND, target[:, 0].max() + BEYOND)
     neighbours = target[torch.cdist(target, target).topk(5, largest=False).indices[:, 1:]]
     leeway = (neighbours - target[:, None])[..., 1:].norm(dim=2).mean(1, keepdim=True)
     weights, known = torch.tensor([0.6, 1, 1]), torch.cat([target[:, 1:], leeway], 1)
@@ -91,7 +95,7 @@ def toned(pixels: Tensor, palette: Tensor) -> Tensor:
 
 def _trend(colours: Tensor) -> Tensor:
     """The usual hue at each of `TONES`."""
-    return _nearness(TONES[:, None], colours[:, :1], TREND) @ colours[:, 1:]
+    return nearness(TONES[:, None], colours[:, :1], TREND) @ colours[:, 1:]
 
 
 def tones_of(palette: Tensor) -> Tensor:
@@ -136,13 +140,13 @@ def looked_up(table: Tensor, tones: Tensor) -> Tensor:
     return torch.from_numpy(np.stack([np.interp(tones, TONES, x) for x in table.T], 1)).float()
 
 
-def _nearness(colours: Tensor, known: Tensor, reach: float) -> Tensor:
+def nearness(colours: Tensor, known: Tensor, reach: float) -> Tensor:
     return (torch.cdist(colours, known).square() / (-2 * reach**2)).softmax(1)
 
 
 def _by_nearness(colours: Tensor, known: Tensor, reach: float, values: Tensor) -> Tensor:
     """For each colour, the mean of the values of the known ones near it."""
-    return torch.cat([_nearness(part, known, reach) @ values for part in colours.split(4096)])
+    return torch.cat([nearness(part, known, reach) @ values for part in colours.split(4096)])
 
 
 def linear_transport(source: Tensor, target: Tensor) -> Tensor:

@@ -11,15 +11,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vct.imaging.tensors import blur, energy
+from vct.imaging.tensors import blur, blur_within, energy
+from vct.paper.inversion import ContentBranch
+from vct.paper.schedule import Schedule
 from vct.style.reference import Reference, ReferenceAttention, grid, visible
 
 DETAIL = 2.0  # latent positions: what is finer than this comes from the reference
+BIAS = 8.0  # latent positions: a change that is broader than this is no stroke
 VARIETY = 0.9  # how far a patch that nothing looks at is made up for it
 COHERENCE = 2.0  # the reward, in logits, for continuing a neighbour's patch
 CHANCE = 35.0  # for one of those that the seed proposes
 PROPOSALS, SPAN = 32, 8  # how many it proposes, and over how many positions each runs on
 REGION = 70.0  # and for a patch from the like region
+RIM = 2  # positions: a scan's edge looks like any other edge to attention, and would frame a result
 SCORES_AT_ONCE = 2**24
 
 
@@ -73,28 +77,48 @@ class Patches:
         for ours, area in self.regions:  # a further channel for each, which rewards staying in it
             q = torch.cat([q, REGION * F.adaptive_avg_pool2d(ours, shape).view(-1, 1).to(q)], 1)
             k = torch.cat([k, F.adaptive_avg_pool2d(area, theirs).view(-1, 1).to(k)[seen]], 1)
-        if self.picks is None:
-            self.proposals = _proposals(shape, theirs, self.seed).to(seen)
-        self.picks = self._pick(q, k, seen, theirs).view(shape)
+        proposals = _proposals(shape, theirs, self.seed).to(seen)
+        self.picks = self._pick(q, k, seen, theirs, proposals).view(shape)
         return _paste(source, self.picks, stride)[..., : like.size(2), : like.size(3)]
 
-    def _pick(self, q: Tensor, k: Tensor, seen: Tensor, theirs: tuple[int, int]) -> Tensor:
+    def _pick(
+        self, q: Tensor, k: Tensor, seen: Tensor, theirs: tuple[int, int], proposals: Tensor
+    ) -> Tensor:
         key_at = seen.new_full([theirs[0] * theirs[1]], -1)
         key_at[seen] = torch.arange(len(seen), device=seen.device)
         picks = seen.new_empty(len(q))
         blocks = -(-len(q) * len(k) // SCORES_AT_ONCE)
-        favoured = [(key_at[self.proposals], CHANCE)]
+        favoured = [(key_at[proposals], CHANCE)]
         if self.picks is not None:
             favoured.append((key_at[_continuations(self.picks, theirs)], COHERENCE))
+        on_rim = 1 - F.pad(q.new_ones([max(n - 2 * RIM, 0) for n in theirs]), [RIM] * 4)
+        shunned = 1e3 * on_rim[: theirs[0], : theirs[1]].flatten()[seen]
         for block in range(blocks):
             rows = slice(block, None, blocks)  # interleaved, so each block stands for the whole
             scores = q[rows] @ k.T
             scores -= scores.amax(1, keepdim=True)
-            scores -= VARIETY * scores.amax(0)
+            scores -= VARIETY * scores.amax(0) + shunned
             for keys, reward in favoured:
                 scores.scatter_add_(1, keys[rows].clamp(min=0), reward * (keys[rows] >= 0))
             picks[rows] = seen[scores.max(1).indices]
         return picks
+
+
+def without_bias(content: ContentBranch, schedule: Schedule, i: int, z: Tensor) -> Tensor | None:
+    """At the end: less what the change has in common over an area, or along an edge.
+
+    Patches wipe out the denoiser's bias, which direct inversion then takes off again. That would
+    show as a grid of the latent's pitch, and as a rim.
+    """
+    if i < schedule.steps - 1:
+        return None
+    change = z - content.pivots[-1]
+    inside = F.pad(torch.ones_like(change[:, :1, 1:-1, 1:-1]), [1] * 4)
+    change -= blur_within(change, inside, BIAS)
+    for side, place in itertools.product((2, 3), (0, -1)):
+        edge = change.narrow(side, place, 1)
+        edge -= blur(edge, BIAS)
+    return content.pivots[-1] + change
 
 
 def _joined(parts: list[Tensor]) -> Tensor:

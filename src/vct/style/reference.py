@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from vct.backbone.attention import AttentionCall, Layers
 from vct.backbone.kernels import attend
 from vct.backbone.model import Backbone
+from vct.imaging.tensors import mostly_visible
 from vct.paper.inversion import ddim_invert
 from vct.paper.schedule import Schedule, steps_in
 from vct.progress import OnProgress, Stage
@@ -48,7 +49,8 @@ def read_reference(
         return model.noise(z, timestep, model.empty, remember)
 
     if not invert:
-        look(latent, torch.zeros_like(schedule.t[0]))
+        memories.append({})
+        model.watch(latent, torch.zeros_like(schedule.t[0]), model.layers.fine_decoder, remember)
         return Reference(latent, opacity, memories * schedule.steps, None)
     stage = Stage("reference", schedule.steps, progress)
     pivots = ddim_invert(latent, schedule, lambda i, z: look(z, schedule.t[i]), stage)
@@ -104,7 +106,7 @@ def grid(latent: Tensor, positions: int) -> tuple[tuple[int, int], int]:
 def visible(opacity: Tensor, shape: tuple[int, int]) -> Tensor:
     """The indices of the grid's positions that are not mostly transparent."""
     share = F.adaptive_avg_pool2d(opacity.cpu(), shape).flatten()
-    return (share >= share.max() / 2).nonzero()[:, 0].to(opacity.device)
+    return mostly_visible(share).nonzero()[:, 0].to(opacity.device)
 
 
 def with_statistics(z: Tensor, of: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vct.imaging.filters import bilateral_filter
-from vct.imaging.tensors import blur, energy, luma, rescaled, softly_limited
+from vct.imaging.tensors import blur, energy, luma, ramp, rescaled, softly_limited
 from vct.settings import Settings
 
 SLACK = 0.1  # edges with less contrast than this are not held
@@ -78,7 +78,7 @@ def find_faces(pixels: Tensor) -> Tensor:
             centre = complex(x[box["c"]], y[box["r"]]) + box["width"] * (0.5 + 0.52j)
             away = (turned - centre) / box["width"]
             radius = torch.hypot(away.real / 0.44, away.imag / 0.6)
-            faces = faces.maximum(((1.25 - radius) / 0.45).clamp(0, 1))
+            faces = faces.maximum(ramp(radius, 1.25, 0.8))
     return F.interpolate(faces[None, None], pixels.shape[2:], mode="bilinear")
 
 
