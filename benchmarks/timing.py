@@ -55,5 +55,6 @@ def quietly() -> None:
     """Keep the libraries' notices out of the tables, in child processes too."""
     os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "DIFFUSERS_VERBOSITY": "error"}
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    os.environ["PYTHONWARNINGS"] = "ignore:steps has no effect,ignore:guidance_until has no effect"
     if transformers := sys.modules.get("transformers"):  # which has read those already
         transformers.logging.disable_progress_bar()

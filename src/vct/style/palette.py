@@ -141,12 +141,14 @@ def looked_up(table: Tensor, tones: Tensor) -> Tensor:
 
 
 def nearness(colours: Tensor, known: Tensor, reach: float) -> Tensor:
-    return (torch.cdist(colours, known).square() / (-2 * reach**2)).softmax(1)
+    """Gaussian weights that sum to 1. The faintest are raised, since denormal numbers are slow."""
+    logits = torch.addmm(known.square().sum(1) / -2, colours, known.T).div_(reach**2)
+    return logits.sub_(logits.amax(1, keepdim=True)).clamp_(min=-60).softmax(1)
 
 
 def _by_nearness(colours: Tensor, known: Tensor, reach: float, values: Tensor) -> Tensor:
     """For each colour, the mean of the values of the known ones near it."""
-    return torch.cat([nearness(part, known, reach) @ values for part in colours.split(4096)])
+    return torch.cat([nearness(part, known, reach) @ values for part in colours.split(1024)])
 
 
 def linear_transport(source: Tensor, target: Tensor) -> Tensor:

@@ -10,7 +10,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vct.imaging.filters import bilateral_filter
-from vct.imaging.tensors import blur, energy, luma, ramp, rescaled, softly_limited
+from vct.imaging.tensors import (
+    blur,
+    energy,
+    luma,
+    pixel_places,
+    ramp,
+    rescaled,
+    sample,
+    softly_limited,
+)
 from vct.settings import Settings
 
 SLACK = 0.1  # edges with less contrast than this are not held
@@ -61,21 +70,20 @@ def without_noise(pixels: Tensor) -> Tensor:
 
 def find_faces(pixels: Tensor) -> Tensor:
     """[1, 1, height, width]: 1 on faces that look roughly at the camera, fading to 0 around."""
-    from skimage.transform import rotate  # slow to import
-
     shrink = min(SEARCHED / math.sqrt(pixels[0, 0].numel()), 1)
     shape = [max(round(shrink * side), 1) for side in pixels.shape[2:]]
-    grey = rescaled(luma(pixels), shape)[0, 0].numpy()
-    y, x = (torch.arange(side) - side / 2 for side in shape)
+    grey = rescaled(luma(pixels), shape)
+    middle = complex(shape[1], shape[0]) / 2
+    places = pixel_places(shape) - middle
     faces, sizes = torch.zeros(shape), ((SMALLEST,) * 2, (min(shape),) * 2)
     for tilt in TILTS if min(shape) > SMALLEST else ():
         rotation = cmath.rect(1, math.radians(-tilt))
-        turned = torch.complex(*torch.meshgrid(x, y, indexing="xy")) * rotation
-        view = rotate(grey, tilt, mode="edge")
+        turned = places * rotation
+        view = sample(grey, places / rotation + middle, shape)[0].numpy()
         for box in _detector().detect_multi_scale(view, 1.15, 1, *sizes, VOTES):
             if view[box["r"] :, box["c"] :][: box["height"], : box["width"]].std() < FLAT:
                 continue
-            centre = complex(x[box["c"]], y[box["r"]]) + box["width"] * (0.5 + 0.52j)
+            centre = places[box["r"], box["c"]] + box["width"] * (0.5 + 0.52j)
             away = (turned - centre) / box["width"]
             radius = torch.hypot(away.real / 0.44, away.imag / 0.6)
             faces = faces.maximum(ramp(radius, 1.25, 0.8))
