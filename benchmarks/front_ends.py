@@ -16,7 +16,7 @@ import vct
 from benchmarks.inputs import EXAMPLES, photographs
 from benchmarks.timing import now, quietly, seconds, table
 
-PAINTING, COUNT, WARM = EXAMPLES / "starry_night.jpg", 8, 2
+PAINTING, COUNT, WARM = EXAMPLES / "starry_night.jpg", 6, 2
 VCT = [sys.executable, "-m", "vct"]
 # Timed in the page, since polling it from outside would take the model's cores.
 CLICK_AND_WAIT = """button => new Promise(resolve => {
