@@ -1,15 +1,20 @@
 """Folders on a real Ray instance, on loopback."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import psutil
+import pytest
 from PIL import Image
 
 from tests.conftest import CAT, PAINTING, PHOTO, psnr, small
+from vct.batch import cluster
 from vct.cli.main import main
+from vct.errors import VctError
 
 
 def test_two_workers_give_one_processs_pictures_though_one_is_killed(tmp_path, monkeypatch, cache):
@@ -54,3 +59,13 @@ def test_lite_draws_a_folder_on_ray_as_it_does_here(lite, tmp_path, monkeypatch)
     on_ray = Image.open("ray/a-png.png")
     assert psnr(on_ray, Image.open("here/a-png.png")) > 50
     assert psnr(on_ray, Image.open("in/a.png")) < 20
+
+
+def test_a_named_card_is_the_only_one_that_a_local_ray_sees(monkeypatch):
+    monkeypatch.setattr(os, "environ", os.environ | {"CUDA_VISIBLE_DEVICES": "4,6"})
+    monkeypatch.setattr("ray.init", mock.Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(VctError, match="give --device cuda"):
+        cluster.run(None, {"device": "cuda:1"}, {}, print, "127.0.0.1:1", None)
+    with pytest.raises(KeyboardInterrupt):
+        cluster.run(None, {"device": "cuda:1"}, {}, print, "local", None)
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "6"
