@@ -192,6 +192,7 @@ def test_lite_selects_a_thing_on_the_reference_by_keyboard(page):
     page.get_by_label("Model").select_option("lite")
     expect(page.locator("#setting-match_parts")).to_be_checked()
     page.locator("#reference-area").press("Enter")
+    expect(page.locator("#mask-canvas")).to_be_visible()  # a key does not wait for that
     page.locator("#mask-canvas").press("Enter")
     expect(page.locator("#reference-area")).to_have_text("Change the area")
     page.keyboard.press("Escape")
