@@ -40,7 +40,7 @@ def test_winograd_and_its_gradient_are_pytorchs_convolution(batch, height, width
     x = torch.randn(batch, 66, height, width, requires_grad=True)
     weight, bias = torch.randn(outputs, 66, 3, 3).half(), torch.randn(outputs)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(winograd, "FILTERS_AT_ONCE", 1)  # a few outputs at a time
+        patch.setattr(winograd, "AT_ONCE", 3000)  # a few tiles or outputs at a time
         ours = winograd.convolve(x, weight, bias)
         theirs = F.conv2d(x.double(), weight.double(), bias.double(), padding=1)
         slope = torch.randn(ours.shape)

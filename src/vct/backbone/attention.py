@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from vct.backbone.kernels import attend
+from vct.backbone.kernels import Linear, attend
 
 
 class Attention(nn.Module):
@@ -13,9 +13,9 @@ class Attention(nn.Module):
 
     def __init__(self, width: int, heads: int, context_width: int) -> None:
         super().__init__()
-        self.heads, self.to_q = heads, nn.Linear(width, width, bias=False)
-        self.to_k, self.to_v = (nn.Linear(context_width, width, bias=False) for _ in "kv")
-        self.to_out = nn.Sequential(nn.Linear(width, width))
+        self.heads, self.to_q = heads, Linear(width, width, bias=False)
+        self.to_k, self.to_v = (Linear(context_width, width, bias=False) for _ in "kv")
+        self.to_out = nn.Sequential(Linear(width, width))
 
     def forward(self, x: Tensor, context: Tensor | None, rule: "Rule | None") -> Tensor:
         call = AttentionCall(self.name, self, x, context)

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vct.backbone.kernels import Linear
+
 DEFAULTS = {
     "vocab_size": 49408,
     "hidden_size": 512,
@@ -35,14 +37,17 @@ class Layer(nn.Module):
         self.layer_norm1 = nn.LayerNorm(width, config.layer_norm_eps)
         self.layer_norm2 = nn.LayerNorm(width, config.layer_norm_eps)
         self.self_attn = nn.ModuleDict(
-            {f"{part}_proj": nn.Linear(width, width) for part in ("q", "k", "v", "out")}
+            {f"{part}_proj": Linear(width, width) for part in ("q", "k", "v", "out")}
         )
-        self.mlp = nn.ModuleDict({"fc1": nn.Linear(width, inner), "fc2": nn.Linear(inner, width)})
+        self.mlp = nn.ModuleDict({"fc1": Linear(width, inner), "fc2": Linear(inner, width)})
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.layer_norm1(x)
         q, k, v = (
-            self.self_attn[f"{part}_proj"](y).unflatten(2, (self.heads, -1)).transpose(1, 2)
+            self.self_attn[f"{part}_proj"](y)
+            .unflatten(2, (self.heads, -1))
+            .transpose(1, 2)
+            .contiguous()
             for part in "qkv"
         )
         y = F.scaled_dot_product_attention(q, k, v, is_causal=True)

@@ -10,8 +10,9 @@ from torch.nn import functional as F
 
 from vct.backbone import winograd
 
-SCORES_AT_ONCE = 2**22  # what a CPU's cache holds
+SCORES_AT_ONCE, ROWS_AT_ONCE = 2**22, 2**12  # what a CPU's cache holds
 FEWEST_CHANNELS = 64  # with fewer, Winograd's transforms cost more than they save
+FEW_ROWS = 256  # up to here, packing a weight is much of a product's time
 LARGEST_SUM = 1e20  # of a row's exponentials; beyond it, products and gradients may not fit
 
 
@@ -23,6 +24,7 @@ def probabilities(q: Tensor, k: Tensor) -> Tensor:
 def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     if q.is_cpu and q.dtype == torch.bfloat16:  # the fused kernel has no use for bfloat16 there
         return in_blocks(q, k, v)
+    q, k, v = (x if x.stride(3) == 1 else x.contiguous() for x in (q, k, v))  # or it is not fused
     return F.scaled_dot_product_attention(q, k, v)
 
 
@@ -89,20 +91,49 @@ class Convolution(nn.Conv2d):
             if self.suits_winograd and self.bias is not None:
                 return winograd.convolve(x, self.weight, self.bias)
             if self.kernel_size == (1, 1):
-                return F.linear(x.movedim(1, 3), self.weight.flatten(1), self.bias).movedim(3, 1)
+                return linear(x.movedim(1, 3), self.weight.flatten(1), self.bias).movedim(3, 1)
         return super().forward(x)
 
 
 def suits_products(device: torch.device, dtype: torch.dtype) -> bool:
     """Whether convolutions are quickest there as matrix products."""
-    return device.type == "cpu" and dtype == torch.float32
+    return device.type == "cpu" and dtype == torch.float32 and torch.backends.mkldnn.is_available()
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """For few rows it multiplies the transposes, which spares MKL its copy of the weight."""
+    if not suits_products(x.device, x.dtype) or x.shape[:-1].numel() > min(FEW_ROWS, len(weight)):
+        return F.linear(x, weight, bias)
+    columns = x.flatten(0, -2).T
+    y = weight @ columns if bias is None else torch.addmm(bias[:, None], weight, columns)
+    return y.T.unflatten(0, x.shape[:-1])
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
 
 
 class GroupNorm(nn.GroupNorm):
     """With channels last, PyTorch's kernel on a CPU loses up to three of float32's digits."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.contiguous() if suits_products(x.device, x.dtype) else x)
+        if not suits_products(x.device, x.dtype):
+            return super().forward(x)
+        rows = x.movedim(1, -1).flatten(1, -2)
+        centred = rows - self._by_group(rows.mean(1))
+        squares = [part.square().sum(1) for part in centred.split(ROWS_AT_ONCE, 1)]
+        variance = self._by_group(torch.stack(squares).sum(0) / rows.size(1))
+        scale = self.weight * (variance + self.eps).rsqrt()
+        y = torch.addcmul(
+            self.bias, centred, scale, out=None if torch.is_grad_enabled() else centred
+        )
+        return y.unflatten(1, x.shape[2:]).movedim(-1, 1)
+
+    def _by_group(self, means: Tensor) -> Tensor:
+        """From each channel's mean to its group's, as [batch, 1, channels]."""
+        groups = means.view(len(means), 1, self.num_groups, -1)
+        return groups.mean(3, keepdim=True).expand_as(groups).flatten(2)
 
 
 class Doubling(nn.Module):

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from vct.backbone.attention import Attention, Rule
-from vct.backbone.kernels import Convolution, GroupNorm
+from vct.backbone.kernels import Convolution, GroupNorm, Linear, linear
 
 REVERSED_DEPTHS = "reverse_transformer_layers_per_block"
 DEFAULTS: dict[str, Any] = {  # for what the files of 2022 leave out
@@ -79,7 +79,7 @@ class Residual(nn.Module):
         super().__init__()
         self.norm1 = GroupNorm(config["norm_num_groups"], inputs, config["norm_eps"])
         self.conv1 = Convolution(inputs, outputs)
-        self.time_emb_proj = nn.Linear(config["time_embedding_dim"], outputs)
+        self.time_emb_proj = Linear(config["time_embedding_dim"], outputs)
         self.norm2 = GroupNorm(config["norm_num_groups"], outputs, config["norm_eps"])
         self.conv2 = Convolution(outputs, outputs)
         self.conv_shortcut = nn.Identity() if inputs == outputs else Convolution(inputs, outputs, 1)
@@ -92,12 +92,12 @@ class Residual(nn.Module):
 class GatedGelu(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.proj = nn.Linear(inputs, 2 * outputs)
+        self.proj = Linear(inputs, 2 * outputs)
 
     def forward(self, x: Tensor) -> Tensor:
         """As two products, since a gate that lies apart from its values is quicker to apply."""
         halves = zip(self.proj.weight.chunk(2), self.proj.bias.chunk(2), strict=True)
-        values, gate = (F.linear(x, weight, bias) for weight, bias in halves)
+        values, gate = (linear(x, weight, bias) for weight, bias in halves)
         return values * F.gelu(gate)
 
 
@@ -106,7 +106,7 @@ class TransformerLayer(nn.Module):
         super().__init__()
         self.norm1, self.norm2, self.norm3 = (nn.LayerNorm(width) for _ in range(3))
         self.attn1, self.attn2 = (Attention(width, heads, n) for n in (width, context_width))
-        net = GatedGelu(width, 4 * width), nn.Identity(), nn.Linear(4 * width, width)
+        net = GatedGelu(width, 4 * width), nn.Identity(), Linear(4 * width, width)
         self.ff = nn.ModuleDict({"net": nn.Sequential(*net)})
 
     def forward(self, x: Tensor, given: Inputs) -> Tensor:
@@ -122,9 +122,7 @@ class Transformer(nn.Module):
         width, heads, context_width = (_at(config[name], level) for name in sizes)
         self.norm = GroupNorm(config["norm_num_groups"], width, 1e-6)
         self.proj_in, self.proj_out = (
-            nn.Linear(width, width)
-            if config["use_linear_projection"]
-            else nn.Conv2d(width, width, 1)
+            Linear(width, width) if config["use_linear_projection"] else nn.Conv2d(width, width, 1)
             for _ in range(2)
         )
         self.transformer_blocks = nn.ModuleList(
@@ -133,10 +131,10 @@ class Transformer(nn.Module):
 
     def forward(self, x: Tensor, given: Inputs) -> Tensor:
         rows = self.norm(x).flatten(2).mT
-        rows = F.linear(rows, self.proj_in.weight.flatten(1), self.proj_in.bias)
+        rows = linear(rows, self.proj_in.weight.flatten(1), self.proj_in.bias)
         for layer in self.transformer_blocks:
             rows = layer(rows, given)
-        rows = F.linear(rows, self.proj_out.weight.flatten(1), self.proj_out.bias)
+        rows = linear(rows, self.proj_out.weight.flatten(1), self.proj_out.bias)
         return rows.unflatten(1, x.shape[2:]).movedim(3, 1) + x
 
 
@@ -238,7 +236,7 @@ class UNet(nn.Module):
 class Embedding(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.linear_1, self.linear_2 = nn.Linear(inputs, outputs), nn.Linear(outputs, outputs)
+        self.linear_1, self.linear_2 = Linear(inputs, outputs), Linear(outputs, outputs)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.linear_2(F.silu(self.linear_1(x)))

@@ -132,7 +132,9 @@ class Weights:
         if tensor.shape != shape:
             raise ValueError(f"{name} has the shape {list(tensor.shape)}, not {list(shape)}")
         dtype = tensor.dtype if as_stored and tensor.element_size() == 2 else self.dtype
-        order = torch.channels_last if tensor.ndim == 4 else torch.contiguous_format
+        order = (
+            torch.channels_last if tensor.ndim == 4 and not as_stored else torch.contiguous_format
+        )
         return tensor.to(self.device, dtype, memory_format=order, copy=True)
 
     def fill(self, network: nn.Module) -> None:
