@@ -17,7 +17,7 @@ class Cell:
 def thumbnail(image: Image.Image, side: int) -> Image.Image:
     scale = side / max(image.size)
     size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
-    return image.resize(size, Image.Resampling.LANCZOS)
+    return image.resize(size, Image.Resampling.LANCZOS, reducing_gap=2)
 
 
 def draw_sheet(rows: Sequence[Sequence[Cell]], side: int, title: str = "") -> Image.Image:

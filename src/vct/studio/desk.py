@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -34,7 +34,7 @@ from vct.studio.records import (
 )
 from vct.studio.shelf import CONCEPT, Shelf
 from vct.studio.uploads import NotFoundError
-from vct.studio.worker import CancelledError, Worker
+from vct.studio.worker import Worker
 from vct.translator import Translator
 
 MOST_WAITING = 500
@@ -71,7 +71,7 @@ class Desk:
             raise VctError(f"{MOST_WAITING} jobs are waiting already, which is the limit")
         order.model = order.model or next(iter(self.models))
         settings = self._check(order)
-        for key in filter(None, (order.content.id, order.content.mask)):
+        for key in order.content.uploads:
             self.uploads.file(key)
         job = Job(id=secrets.token_hex(16), order=order, settings=settings, created=time.time())
         self._unfinished[job.id] = job
@@ -82,6 +82,15 @@ class Desk:
         self.worker.cancel(key)
         if (job := self._unfinished.get(key)) and job.status == "queued":
             job.status = "cancelled"
+        self.worker.lists_changed()
+
+    def star(self, key: str, starred: bool) -> Job:
+        self.history.keep(job := self.history.job(key).model_copy(update={"starred": starred}))
+        self.worker.lists_changed()
+        return job
+
+    def remove_job(self, key: str) -> None:
+        self.history.remove(key)
         self.worker.lists_changed()
 
     def select(self, key: str, point: Point) -> Image.Image:
@@ -113,7 +122,18 @@ class Desk:
                 concept = self.worker.errand(lambda: Concept.load(file))
             except VctError as error:
                 raise VctError(str(error).replace(str(file), name)) from None
-        return self.shelf.add(concept, named.stem)
+        entry = self.shelf.add(concept, named.stem)
+        self.worker.lists_changed()
+        return entry
+
+    def rename_concept(self, key: str, name: str) -> ShelfEntry:
+        entry = self.shelf.rename(key, name)
+        self.worker.lists_changed()
+        return entry
+
+    def remove_concept(self, key: str) -> None:
+        self.shelf.remove(key)
+        self.worker.lists_changed()
 
     def _run(self, job: Job, progress: OnProgress) -> None:
         job.status, start = "running", time.monotonic()
@@ -159,9 +179,8 @@ class Desk:
             raise VctError("give either a reference or a concept")
         if source.concept:
             self._concept_file(source.concept)
-        for key in (source.reference.id, source.reference.mask) if source.reference else ():
-            if key:
-                self.uploads.file(key)
+        for key in source.reference.uploads if source.reference else ():
+            self.uploads.file(key)
         return asdict(self._translator(source.model).settings(**options))
 
     def _concept_file(self, concept: SavedConcept) -> Path:

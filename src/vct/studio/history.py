@@ -76,7 +76,7 @@ class History:
     def _inputs(self, job: Job) -> set[Path]:
         order = job.order
         pictures = filter(None, (order.content, order.reference))
-        files = {self.uploads.folder / key for p in pictures for key in (p.id, p.mask) if key}
+        files = {self.uploads.folder / key for p in pictures for key in p.uploads}
         return files | ({self.concept_file(order.concept.id)} if order.concept else set())
 
 

@@ -23,6 +23,10 @@ class Input(Asked):
     name: Name = Field("picture", description="a label, which downloads are named after")
     mask: Id | None = Field(None, description="another upload, whose white area is chosen")
 
+    @property
+    def uploads(self) -> list[str]:
+        return [self.id, self.mask] if self.mask else [self.id]
+
 
 class SavedConcept(Asked):
     id: Name

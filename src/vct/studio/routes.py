@@ -1,6 +1,7 @@
 """The HTTP API, and the page's files."""
 
 import asyncio
+import io
 import re
 import time
 from concurrent.futures import CancelledError
@@ -13,18 +14,20 @@ from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
+from PIL import Image
 
 from vct.concept import Concept
 from vct.embeddings import exported
 from vct.errors import VctError
 from vct.files import EXAMPLES
 from vct.imaging.reading import read_picture
+from vct.imaging.sheets import thumbnail
 from vct.settings import DECLARED
 from vct.studio import records
 from vct.studio.desk import Desk
 from vct.studio.records import Id, Job, ShelfEntry
 from vct.studio.shelf import CONCEPT, THUMBNAIL
-from vct.studio.uploads import NotFoundError, for_screen
+from vct.studio.uploads import NotFoundError
 
 PAGE = Path(__file__).with_name("page")
 PATIENCE_SECONDS = 15
@@ -106,15 +109,13 @@ def upload_picture(desk: TheDesk, data: Body, name: str = "the picture") -> reco
 @api.get("/pictures/{key}", **A_FILE)
 def show_picture(desk: TheDesk, key: Id, side: Side = None) -> Response:
     """Upright and in sRGB."""
-    data, kind = for_screen(desk.uploads.read(key).image(), side)
-    return Response(data, headers=UNCHANGING, media_type=kind)
+    return _for_screen(desk.uploads.read(key).image(), side, UNCHANGING)
 
 
 @api.post("/pictures/{key}/selection", **A_FILE)
 def select(desk: TheDesk, key: Id, point: records.Point) -> Response:
     """A mask of the thing at this point."""
-    data, kind = for_screen(desk.select(key, point), MASK_SIDE)
-    return Response(data, media_type=kind)
+    return _for_screen(desk.select(key, point), MASK_SIDE)
 
 
 @api.post("/jobs", status_code=202)
@@ -140,15 +141,12 @@ def cancel_job(desk: TheDesk, key: Id) -> None:
 
 @api.patch("/jobs/{key}")
 def star_job(desk: TheDesk, key: Id, star: records.Star) -> Job:
-    desk.history.keep(job := desk.history.job(key).model_copy(update={"starred": star.starred}))
-    desk.worker.lists_changed()
-    return job
+    return desk.star(key, star.starred)
 
 
 @api.delete("/jobs/{key}", status_code=204)
 def delete_job(desk: TheDesk, key: Id) -> None:
-    desk.history.remove(key)
-    desk.worker.lists_changed()
+    desk.remove_job(key)
 
 
 @api.get("/jobs/{key}/result", **A_FILE)
@@ -163,8 +161,7 @@ def download_result(desk: TheDesk, key: Id) -> Response:
 
 @api.get("/jobs/{key}/picture", **A_FILE)
 def show_result(desk: TheDesk, key: Id, side: Side = None) -> Response:
-    data, kind = for_screen(read_picture(desk.history.result(key)).image(), side)
-    return Response(data, headers=UNCHANGING, media_type=kind)
+    return _for_screen(read_picture(desk.history.result(key)).image(), side, UNCHANGING)
 
 
 @api.get("/jobs/{key}/sketch", **A_FILE)
@@ -173,8 +170,7 @@ def show_sketch(desk: TheDesk, key: Id) -> Response:
     sketch, running = desk.worker.sketch, desk.worker.running
     if not (sketch and running and running.id == key):
         return Response(status_code=204)
-    data, kind = for_screen(sketch, 1024)
-    return Response(data, media_type=kind)
+    return _for_screen(sketch, 1024)
 
 
 @api.get("/shelf")
@@ -194,22 +190,17 @@ def save_concept(desk: TheDesk, saving: records.Saving) -> ShelfEntry:
 @api.post("/shelf/import", openapi_extra=RAW_BODY)
 def import_concept(desk: TheDesk, data: Body, name: str = "concept.safetensors") -> ShelfEntry:
     """The body is the file itself."""
-    entry = desk.import_concept(data, name)
-    desk.worker.lists_changed()
-    return entry
+    return desk.import_concept(data, name)
 
 
 @api.patch("/shelf/{key}")
 def rename_concept(desk: TheDesk, key: str, label: records.Label) -> ShelfEntry:
-    entry = desk.shelf.rename(key, label.name)
-    desk.worker.lists_changed()
-    return entry
+    return desk.rename_concept(key, label.name)
 
 
 @api.delete("/shelf/{key}", status_code=204)
 def remove_concept(desk: TheDesk, key: str) -> None:
-    desk.shelf.remove(key)
-    desk.worker.lists_changed()
+    desk.remove_concept(key)
 
 
 @api.get("/shelf/{key}/{part}", **A_FILE)
@@ -229,6 +220,17 @@ def download_concept(
     return Response(
         data, headers={"Content-Disposition": f"attachment; filename*=utf-8''{quote(name)}"}
     )
+
+
+def _for_screen(
+    image: Image.Image, side: int | None, headers: dict[str, str] | None = None
+) -> Response:
+    """Within `side`, in a format that any browser shows."""
+    if side and max(image.size) > side:
+        image = thumbnail(image, side)
+    kind, data = "jpeg" if image.mode == "RGB" and side else "png", io.BytesIO()
+    image.save(data, kind, quality=92, subsampling=0, compress_level=1)
+    return Response(data.getvalue(), headers=headers, media_type=f"image/{kind}")
 
 
 def _file_name(text: str) -> str:

@@ -1,6 +1,7 @@
 """Saved concepts. Files are named by their contents; a typed name is only ever a label."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -38,16 +39,13 @@ class Shelf:
         return self._name(key, name)
 
     def entries(self) -> list[ShelfEntry]:
-        found = []
-        for label in self.folder.glob(f"*{LABEL}"):
-            with suppress(OSError, ValueError, KeyError, TypeError, VctError):  # half removed
-                found.append(_entry(label))
+        found = _whole_entries(self.folder.glob(f"*{LABEL}"))
         return sorted(found, key=lambda entry: (entry.name.casefold(), entry.id))
 
     def entry(self, key: str) -> ShelfEntry:
-        for entry in self.entries():
-            if entry.id == key:
-                return entry
+        """The key is compared with the files' names, and never made into a path."""
+        for entry in _whole_entries(f for f in self.folder.glob(f"*{LABEL}") if f.stem == key):
+            return entry
         raise NotFoundError("this concept is no longer on the shelf")
 
     def file(self, key: str, ending: str) -> Path:
@@ -68,6 +66,14 @@ class Shelf:
 
 def _label(name: str) -> str:
     return " ".join(name.split())[:LONGEST_NAME] or "unnamed"
+
+
+def _whole_entries(labels: Iterable[Path]) -> list[ShelfEntry]:
+    found = []
+    for label in labels:
+        with suppress(OSError, ValueError, KeyError, TypeError, VctError):  # half removed
+            found.append(_entry(label))
+    return found
 
 
 def _entry(label: Path) -> ShelfEntry:

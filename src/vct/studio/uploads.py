@@ -1,12 +1,9 @@
 """The pictures that jobs start from, kept as they came and named by their contents."""
 
 import hashlib
-import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
-
-from PIL import Image
 
 from vct.errors import VctError
 from vct.files import write_atomically
@@ -44,16 +41,3 @@ class Uploads:
 
 class NotFoundError(VctError):
     """No upload, job, concept or model has that id."""
-
-
-def for_screen(image: Image.Image, side: int | None) -> tuple[bytes, str]:
-    """Within `side`, in a format that any browser shows; and its media type."""
-    if side and max(image.size) > side:
-        size = (max(round(length * side / max(image.size)), 1) for length in image.size)
-        image = image.resize((next(size), next(size)), Image.Resampling.LANCZOS, reducing_gap=2)
-    is_plain = image.mode == "RGB" and side
-    kind, data = "jpeg" if is_plain else "png", io.BytesIO()
-    image.save(
-        data, kind, **({"quality": 92, "subsampling": 0} if is_plain else {"compress_level": 1})
-    )
-    return data.getvalue(), f"image/{kind}"

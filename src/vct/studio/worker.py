@@ -3,21 +3,16 @@
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from PIL import Image
 
-from vct.errors import VctError
 from vct.progress import OnProgress, Progress
 from vct.studio.records import Activity, Running
 
 T = TypeVar("T")
 REPORT_SECONDS, SKETCH_SECONDS = 0.5, 2  # a browser may draw each on the model's own cores
-
-
-class CancelledError(VctError):
-    pass
 
 
 class Worker:
@@ -85,7 +80,7 @@ class Worker:
     def _report(self, progress: Progress) -> None:
         self._run_errands()
         if not self.running or self.running.id in self._cancelled:
-            raise CancelledError("cancelled")
+            raise CancelledError
         if (now := time.monotonic()) < self._reported + REPORT_SECONDS:
             return
         sketches = self.running.sketches

@@ -1,7 +1,7 @@
 // The model and the settings. Controls are made from the declarations that the command line has.
 
 import { button, element, make, setText, typed } from "./dom.js";
-import { applies, defaults, loadModel, values } from "./orders.js";
+import { applies, loadModel, unchosen, values } from "./orders.js";
 import { inTurn } from "./running.js";
 import { edit, state, watch } from "./state.js";
 
@@ -19,9 +19,8 @@ const PRESET_NAMES = { photo: "photo: colours only" };
  * @param {Values} changes */
 export function setValues(changes) {
   const settings = { ...state.draft.settings, ...changes };
-  const usual = { ...defaults(state.draft.model, settings.preset), preset: "fast" };
-  for (const name in changes)
-    if (settings[name] === Reflect.get(usual, name)) delete settings[name];
+  const usual = unchosen(state.draft.model, settings.preset);
+  for (const name in changes) if (settings[name] === usual[name]) delete settings[name];
   edit({ settings });
 }
 

@@ -7,6 +7,10 @@ import { edit, state, update } from "./state.js";
 export const defaults = (model, preset) =>
   state.models[model]?.presets[String(preset ?? "fast")] ?? {};
 
+/** What needs no place in a draft. Any preset but the first is itself a choice.
+ * @type {(model: string, preset: Value | undefined) => Values} */
+export const unchosen = (model, preset) => ({ ...defaults(model, preset), preset: "fast" });
+
 /** A saved concept is learned already, so the settings for learning do not apply to it.
  * @param {string} name */
 export const applies = (name) =>
@@ -61,10 +65,8 @@ export async function restore(job) {
   const { content, model, reference, concept } = job.order;
   update({ chosen: job.id });
   await loadModel(model);
-  const usual = { ...defaults(model, job.settings.preset), preset: "fast" };
-  const departs = Object.entries(job.settings).filter(
-    ([name, value]) => value !== Reflect.get(usual, name),
-  );
+  const usual = unchosen(model, job.settings.preset);
+  const departs = Object.entries(job.settings).filter(([name, value]) => value !== usual[name]);
   const place = state.draft.contents.findIndex((one) => one.id === content.id);
   const contents = place < 0 ? [content] : state.draft.contents.with(place, content);
   edit({
