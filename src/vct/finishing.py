@@ -1,7 +1,8 @@
 """What is done to redrawn pixels: polishing, sparing faces, the safety check and enlarging."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
+from itertools import repeat
 
 import torch
 from PIL import Image
@@ -39,20 +40,20 @@ def finish(
     settings: Settings,
     progress: OnProgress,
 ) -> Tensor:
-    prepared, inked = start.pixels, start.inked
+    prepared, room = start.pixels, start.room
     palette = cache(partial(blend_palettes, blend.palettes))  # an embedding has none
-    if inked:  # on plain paper, even a faint patch shows what it was cut from
-        busy = (1 - inked.plain).clamp(min=0.1)
-        result = prepared + confined(luma(result - prepared), inked.room) * busy
+    if room is not None:  # on plain paper, even a faint patch shows what it was cut from
+        busy = start.regions[1].clamp(min=0.1)
+        result = prepared + confined(luma(result - prepared), room) * busy
     if settings.polish and free.any():
         aims = _aims(start, runtime.textures(blend, start.their_regions, settings))
-        strokes = ConfinedStrokes(inked.room) if inked else FreeStrokes()
+        strokes = FreeStrokes() if room is None else ConfinedStrokes(room)
         parts = tiles.cut(result.size(2), result.size(3), runtime.spec.resolution)
         shown, tones = with_canvas(progress, result), tones_of(palette())
         polish(runtime.critic, result, prepared, free, strokes, aims, tones, parts, settings, shown)
     if settings.match_colors and not start.is_photograph:
         result = result.lerp(within_palette(result, palette()), free)
-    if inked:  # nothing is lighter than the paper
+    if room is not None:  # nothing is lighter than the paper
         paper = luma(prepared).maximum(tones_of(palette()).max())
         result = result - (luma(result) - paper).clamp(min=0)
     if settings.spare_faces and start.sitter:
@@ -63,11 +64,11 @@ def finish(
 
 
 def _aims(start: Start, textures: list[Texture]) -> list[Aim]:
-    if start.inked:  # in its own units, bare paper would outweigh all else
-        (calm, busy), plain = textures, start.inked.plain
-        return [Aim(plain, calm, loss := TextureLoss(busy)), Aim(1 - plain, busy, loss)]
     areas = start.regions or [torch.ones_like(start.pixels[:, :1])]
-    return [Aim(area, x, TextureLoss(x)) for area, x in zip(areas, textures, strict=True)]
+    losses: Iterable[TextureLoss] = map(TextureLoss, textures)
+    if start.room is not None:  # in its own units, bare paper would outweigh all else
+        losses = repeat(TextureLoss(textures[1]))
+    return list(map(Aim, areas, textures, losses))
 
 
 def checked_for_safety(runtime: Runtime, image: Image.Image) -> Image.Image:
@@ -85,7 +86,7 @@ def sources_of(runtime: Runtime, start: Start, blend: Blend, settings: Settings)
         surface = Surface.PAINT
         if start.subject is not None:
             picture, surface = runtime.subject_of(picture, settings), Surface.MARKS
-        elif start.inked:
+        elif start.room is not None:
             manner, _ = runtime.manners(blend)[k]
             if manner.printed > 0.5:
                 surface = Surface.FLAT

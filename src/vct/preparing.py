@@ -21,7 +21,7 @@ from vct.progress import OnProgress, Stage
 from vct.runtime import Runtime
 from vct.settings import Settings
 from vct.style.grading import Grade
-from vct.style.inking import Inked, ink
+from vct.style.inking import ink
 from vct.style.palette import blend_palettes, match_colours
 
 TONE_SHARES = 0.7  # how far a redrawn picture takes the palette's shares of light and dark
@@ -39,7 +39,9 @@ class Start:
     is_photograph: bool = False  # that needs no brushwork
     regions: list[Tensor] = field(default_factory=list)  # each is to have its like's brushwork
     their_regions: list[list[Tensor]] = field(default_factory=list)  # each one's, in each picture
-    inked: Inked | None = None  # after a print or a drawing
+    room: Tensor | None = (
+        None  # for strokes in a print or a drawing; its regions are plain and busy
+    )
     sitter: Sight | None = None  # of a portrait
 
     @property
@@ -133,11 +135,8 @@ def inked(
             for x, u in zip(busy, usable, strict=True)
         ]
     plain = max(printed, drawn) * plain
-    regions, inked = (
-        [plain, 1 - plain],
-        Inked(pixels, plain, room * max(settings.strength_scale, 1)),
-    )
-    return replace(start, pixels=pixels, inked=inked, regions=regions, their_regions=[calm, busy])
+    regions, room = [plain, 1 - plain], room * max(settings.strength_scale, 1)
+    return replace(start, pixels=pixels, room=room, regions=regions, their_regions=[calm, busy])
 
 
 def _mean(weighted: list[tuple[Tensor, float]]) -> Tensor:

@@ -76,16 +76,21 @@ def _read(path: Path) -> tuple[dict[str, Factors], dict[str, dict[str, Any]]]:
         for key in keys:
             name, role = _split(key)
             changes[name][role] = file.get_tensor(key).float()
-    beside = path.with_name("adapter_config.json")
-    is_pefts = path.stem == "adapter_model" and beside.is_file()
+    _, *beside = lora_files(path)
     stated = json.loads(
-        beside.read_bytes() if is_pefts else header.get("lora_adapter_metadata", "{}")
+        beside[0].read_bytes() if beside else header.get("lora_adapter_metadata", "{}")
     )
     options = {
         part: {name.removeprefix(f"{part}."): value for name, value in stated.items()}
         for part in NETWORKS
     }
     return changes, options
+
+
+def lora_files(path: Path) -> list[Path]:
+    """With peft's options, if they lie beside it."""
+    beside = path.with_name("adapter_config.json")
+    return [path, beside] if path.stem == "adapter_model" and beside.is_file() else [path]
 
 
 def _split(key: str) -> tuple[str, str]:

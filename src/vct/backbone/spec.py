@@ -14,6 +14,7 @@ from torch import Tensor
 
 from vct.backbone.downloads import find_features
 from vct.backbone.features import PROBES
+from vct.backbone.loras import lora_files
 from vct.backbone.text import Speller
 from vct.backbone.unet import unknown_options
 from vct.backbone.weights import files_of, read_weights
@@ -199,7 +200,9 @@ class ModelSpec:
         state = xxhash.xxh3_128(json.dumps([self.schedule, shares], sort_keys=True).encode())
         self.digest_weights(state)
         for lora, _ in self.loras:
-            _digest_file(lora, state)
+            weights, *options = lora_files(lora)
+            _digest_file(weights, state)
+            state.update(b"".join(file.read_bytes() for file in options))
         width = sum(self.token_widths)
         family = self._own.get("family") or FAMILIES.get(width, f"clip-{width}")
         name = " + ".join([self.name, *(lora.stem for lora, _ in self.loras)])

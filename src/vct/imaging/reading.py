@@ -17,8 +17,8 @@ from PIL.ExifTags import Base as Tag
 
 from vct.errors import VctError, explained, warn
 from vct.files import PathLike
+from vct.imaging import tiffs
 from vct.imaging.colour import code_points, in_srgb
-from vct.imaging.tiffs import read_deep_tiff, white_of
 
 pillow_heif.register_heif_opener()
 
@@ -26,7 +26,7 @@ FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP")  # JPEG'
 SUFFIXES = {s: name for s, name in Image.registered_extensions().items() if name in FORMATS}
 SUFFIXES[".mpo"] = "JPEG"
 RAW = ".dng .cr2 .cr3 .nef .nrw .arw .orf .raf .rw2 .pef .srw"
-UNREAD = dict.fromkeys(RAW.split(), "a camera's raw file") | {
+UNREAD = dict.fromkeys(RAW.split(), tiffs.RAW_FILE) | {
     ".psd": "a Photoshop document",
     ".jxl": "JPEG XL",
     ".exr": "OpenEXR",
@@ -77,7 +77,7 @@ def open_picture(path: PathLike) -> Iterator[Image.Image]:
             image = Image.open(Path(path), formats=FORMATS)
         except UnidentifiedImageError:
             if kind := UNREAD.get(Path(path).suffix.lower()):
-                raise ValueError(f"it is {kind}; export it as JPEG, PNG or TIFF") from None
+                raise tiffs.unread(kind) from None
             raise ValueError(f"it is damaged, or not a {', '.join(FORMATS)} picture") from None
         except Image.DecompressionBombError:
             raise ValueError(TOO_LARGE) from None
@@ -111,8 +111,8 @@ def read_picture(source: PictureSource) -> Picture:
         )
     with explained(f"cannot read {source}", Exception):  # the decoders raise many kinds
         if Path(source).suffix.lower() in RAW.split():  # of which Pillow would read a thumbnail
-            raise ValueError("it is a camera's raw file; export it as JPEG, PNG or TIFF")
-        if deep := read_deep_tiff(Path(source), MOST_PIXELS):
+            raise tiffs.unread(tiffs.RAW_FILE)
+        if deep := tiffs.read_deep_tiff(Path(source), MOST_PIXELS):
             return _as_shown(deep, str(source))
     with open_picture(source) as image:
         return _as_shown(image, str(source))
@@ -180,7 +180,7 @@ def _in_8_bits(image: Image.Image) -> Image.Image:
     if image.mode != "F" and not image.mode.startswith("I"):
         return image
     values = np.asarray(image)
-    levels = np.nan_to_num(values * np.float32(255 / white_of(values, 8 * values.itemsize)))
+    levels = np.nan_to_num(values * np.float32(255 / tiffs.white_of(values, 8 * values.itemsize)))
     grey = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(values != image.info["transparency"]))

@@ -53,7 +53,8 @@ def move_colours(
         for axes in _turns()[4 * k : 4 * k + 4]:
             colours = moved(colours, partial(_by_quantiles, axes))
     change = (smoothed(colours) - source).T.reshape(lab.shape)
-    return change.lerp(Smoother(lab, EVEN)(change), _plain(lab) * (1 - sky))
+    plain = _plain(lab) * (1 - sky)
+    return change.lerp(Smoother(lab, EVEN)(change), plain) if plain.any() else change
 
 
 def _plain(lab: Tensor) -> Tensor:

@@ -92,14 +92,14 @@ def fit_warp(content: Sight, reference: Sight, counted: Tensor | float = 1) -> F
     mass, room = (s.pooled(s.subject)[:, 0] + 1e-5 for s in (content, reference))
     cosines = content.parts.flatten(0, 1) @ reference.parts.flatten(0, 1).T
     size, token = reference.subject.sum().sqrt(), (there[1] - there[0]).abs()
-    if content.has_face and reference.has_face:  # a muzzle that stretches is a twisted one
+    if are_faces := content.has_face and reference.has_face:  # a muzzle that stretches is twisted
         face = face.maximum(MUZZLE * content.muzzle)
     sheet = Sheet(
         content.centres.view(content.grid), mass, face, size / content.subject.sum().sqrt()
     )
     places = there.mean().expand(len(mass))
     rounds = ROUNDS
-    if content.has_face and reference.has_face:  # its sides look alike, so start in its frame
+    if are_faces:  # its sides look alike, so start in its frame
         (ours, our_size), (theirs, their_size) = face_frame(content), face_frame(reference)
         places, rounds = theirs + their_size / our_size * (content.centres - ours), FACE_ROUNDS
         sheet.scale, room = their_size / our_size, room.maximum(reference.muzzle)

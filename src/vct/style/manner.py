@@ -33,7 +33,7 @@ class Manner:
 
     @classmethod
     def of(cls, critic: Critic, reference: Picture) -> "Manner":
-        pixels, opacity = as_judged(reference)
+        pixels, opacity = to_pixels(reference, working_size(reference.rgb.size, SIDE, 4))
         contrast, seen, grey = _contrast(pixels), mostly_visible(opacity), luma(pixels)
         calm = opacity * ramp(contrast / (contrast[seen].quantile(0.9) + 1e-3), *CALM)
         probe = load_file(PRINTS)["weights"]
@@ -47,10 +47,6 @@ class Manner:
             (middle - dark) / (light - dark + 1e-3), *PAPER
         )
         return cls(calm, float(printed), float(on_paper * hatched.maximum(printed)))
-
-
-def as_judged(reference: Picture) -> tuple[Tensor, Tensor]:
-    return to_pixels(reference, working_size(reference.rgb.size, SIDE, 4))
 
 
 def described(critic: Critic, pixels: Tensor, opacity: Tensor) -> Tensor:
