@@ -55,6 +55,16 @@ def test_pefts_folder(pipeline, tmp_path, options):
     assert_merges_as(merged_by_vct(tmp_path / "adapter_model.safetensors").unet, wrapped)
 
 
+def test_pefts_options_are_part_of_the_models_identity(pipeline, tmp_path):
+    found = []
+    for alpha in (8, 4):
+        config = LoraConfig(r=2, lora_alpha=alpha, target_modules=TARGETS)
+        tuned(pipeline.unet, config).save_pretrained(tmp_path)
+        file = tmp_path / "adapter_model.safetensors"
+        found.append((file.read_bytes(), vct.load(THIN, lora=file).model))
+    assert found[0][0] == found[1][0] and found[0][1] != found[1][1]
+
+
 def test_diffusers_file_keeps_the_alphas_in_its_header(pipeline, tmp_path):
     configs = {
         "unet": LoraConfig(r=2, lora_alpha=8, target_modules=TARGETS),

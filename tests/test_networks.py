@@ -8,14 +8,14 @@ import torch
 from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
 from hypothesis import example, given
 from hypothesis import strategies as st
+from torch.nn import Sequential
 from torch.nn import functional as F
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from tests.conftest import PAINTING, PHOTO, THIN, relative_error
-from vct.backbone import winograd
+from vct.backbone import kernels, winograd
 from vct.backbone.clip import Clip
 from vct.backbone.codecs import VaeCodec
-from vct.backbone.kernels import streamline
 from vct.backbone.loading import alphas_of
 from vct.backbone.unet import UNet
 from vct.backbone.weights import Weights
@@ -34,18 +34,51 @@ def filled(build, theirs):
 
 
 @given(st.integers(1, 3), st.integers(1, 40), st.integers(1, 70), st.sampled_from([3, 70]))
+@example(2, 9, 7, 201)  # few tiles, and filters in parts that overlap
+@example(1, 23, 25, 90)  # the same with large tiles
 @example(2, 61, 90, 5)  # in several strips
 def test_winograd_and_its_gradient_are_pytorchs_convolution(batch, height, width, outputs):
     torch.manual_seed(height)
     x = torch.randn(batch, 66, height, width, requires_grad=True)
     weight, bias = torch.randn(outputs, 66, 3, 3).half(), torch.randn(outputs)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(winograd, "AT_ONCE", 3000)  # a few tiles or outputs at a time
+        patch.setattr(winograd, "AT_ONCE", 30_000)  # a few tiles or outputs at a time
         ours = winograd.convolve(x, weight, bias)
         theirs = F.conv2d(x.double(), weight.double(), bias.double(), padding=1)
         slope = torch.randn(ours.shape)
         gradients = [torch.autograd.grad(y, x, slope.to(y))[0] for y in (ours, theirs)]
     assert relative_error(ours, theirs) < 1e-5 > relative_error(*gradients)
+
+
+@given(st.integers(1, 2), st.integers(1, 90), st.integers(2, 90), st.sampled_from([0, 30]))
+def test_the_group_norm_and_its_gradient_keep_their_digits(batch, height, width, offset):
+    torch.manual_seed(height)
+    ours, x = kernels.GroupNorm(3, 12), torch.randn(batch, height, width, 12) + offset
+    weight, bias = (torch.nn.init.normal_(p).double() for p in ours.parameters())
+    x, slope = x.movedim(3, 1).requires_grad_(), torch.randn(batch, 12, height, width)
+    results = ours(x), F.group_norm(x.double(), 3, weight, bias)
+    gradients = [torch.autograd.grad(y, x, slope.to(y))[0] for y in results]
+    assert relative_error(*results) < 5e-6 > relative_error(*gradients)
+    with torch.no_grad():
+        before = x.clone()
+        assert torch.equal(ours(x), results[0]) and torch.equal(x, before)
+
+
+@given(st.integers(1, 3), st.integers(1, 120), st.integers(1, 300), st.booleans())
+def test_the_linear_layer_and_its_gradient_are_pytorchs(batch, rows, outputs, has_bias):
+    torch.manual_seed(rows)
+    ours, x = kernels.Linear(40, outputs, has_bias), torch.randn(batch, rows, 40)
+    results = ours(x.requires_grad_()), F.linear(x, ours.weight, ours.bias)
+    slope = torch.randn(batch, rows, outputs)
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*(torch.autograd.grad(y, x, slope)[0] for y in results))
+
+
+def test_a_convolution_on_few_pixels_widens_its_weight():
+    theirs, x = Sequential(torch.nn.Conv2d(64, 64, 3, padding=1)), torch.randn(1, 64, 5, 4)
+    ours = filled(lambda: Sequential(kernels.Convolution(64, 64)), theirs)
+    assert ours[0].weight.dtype == torch.float16
+    assert relative_error(ours(x), theirs(x)) < 1e-6
 
 
 NARROW = {
@@ -86,7 +119,7 @@ def test_the_unet_and_its_gradient_are_diffusers(layout):
 @torch.no_grad()
 def test_the_vae_with_our_kernels_is_diffusers():
     def build():
-        streamline(vae := AutoencoderKL.from_config(theirs.config), CPU, torch.float32)
+        kernels.streamline(vae := AutoencoderKL.from_config(theirs.config), CPU, torch.float32)
         return vae
 
     torch.manual_seed(0)
@@ -95,7 +128,7 @@ def test_the_vae_with_our_kernels_is_diffusers():
         "up_block_types": ["UpDecoderBlock2D"] * 2,
     }
     theirs = AutoencoderKL(block_out_channels=[64, 64], scaling_factor=1, **blocks)
-    ours, x = VaeCodec(filled(build, theirs), torch.float32), torch.randn(1, 3, 36, 44)
+    ours, x = VaeCodec(filled(build, theirs), torch.float32), torch.randn(1, 3, 52, 44)
     z = theirs.encode(x).latent_dist.mean
     assert relative_error(ours.encode(x)[0], z) < 2e-5
     assert relative_error(ours.decode(z), theirs.decode(z).sample) < 2e-5

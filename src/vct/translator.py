@@ -21,6 +21,7 @@ from vct.backbone.devices import (
     is_out_of_memory,
     own_modes,
 )
+from vct.backbone.memory import keeping_freed_memory
 from vct.backbone.sources import find_model
 from vct.backbone.spec import ModelSpec
 from vct.concept import Blend, Concept
@@ -246,7 +247,8 @@ class Translator:
 
         The work is handed the settings that it then runs with. The next call starts afresh.
         """
-        with self._lock, own_modes(), ExactCuda() if self.device.type == "cuda" else nullcontext():
+        exactly = ExactCuda() if self.device.type == "cuda" else nullcontext()
+        with self._lock, own_modes(), keeping_freed_memory(), exactly:
             for mode in MemoryMode:
                 used = replace(settings, dtype="float32") if mode is MemoryMode.ON_CPU else settings
                 runtime = self.runtime(used, mode)

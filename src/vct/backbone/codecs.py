@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vct.backbone.devices import return_freed_memory
+from vct.backbone.memory import return_freed_memory
 
 
 class PatchCodec(nn.Module):

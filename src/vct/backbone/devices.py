@@ -1,7 +1,5 @@
 """Where a model runs, and in what precision."""
 
-import ctypes
-import platform
 import re
 import shutil
 import threading
@@ -97,11 +95,6 @@ def is_out_of_memory(error: Exception) -> bool:
     words = "out of memory|can't allocate memory|not enough memory|bad_alloc"
     is_typed = isinstance(error, torch.OutOfMemoryError | MemoryError)
     return is_typed or bool(re.search(words, str(error)))
-
-
-def return_freed_memory() -> None:
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def fastest_dtype(device: torch.device) -> str:

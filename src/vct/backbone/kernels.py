@@ -11,7 +11,10 @@ from torch.nn import functional as F
 from vct.backbone import winograd
 
 SCORES_AT_ONCE, ROWS_AT_ONCE = 2**22, 2**12  # what a CPU's cache holds
-FEWEST_CHANNELS = 64  # with fewer, Winograd's transforms cost more than they save
+FEWEST_CHANNELS, FEWEST_PRODUCTS = (
+    64,
+    2**23,
+)  # with fewer, Winograd's method costs more than it saves
 FEW_ROWS = 256  # up to here, packing a weight is much of a product's time
 LARGEST_SUM = 1e20  # of a row's exponentials; beyond it, products and gradients may not fit
 
@@ -89,7 +92,9 @@ class Convolution(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         if suits_products(x.device, x.dtype) and not self.weight.requires_grad:
             if self.suits_winograd and self.bias is not None:
-                return winograd.convolve(x, self.weight, self.bias)
+                if x.numel() * self.out_channels >= FEWEST_PRODUCTS:
+                    return winograd.convolve(x, self.weight, self.bias)
+                return F.conv2d(x, self.weight.float(), self.bias, padding=1)
             if self.kernel_size == (1, 1):
                 return linear(x.movedim(1, 3), self.weight.flatten(1), self.bias).movedim(3, 1)
         return super().forward(x)

@@ -42,6 +42,9 @@ def fuse(
         rule = partial(control.attend, i, content=content_pass)
         if w[i] == 1:  # e_src cancels
             e = model.noise(z, t[i], c_ref.context, rule, c_ref.adapter)
+        elif z is z_star[i] and u[i] is model.empty:  # e_src is the content's own pass
+            e_ref = model.noise(z, t[i], c_ref.context, rule, c_ref.adapter)
+            e = guided(content.passes.noise[i], e_ref, w[i])
         else:
             e_src, e_ref = model.noise_pair(z, t[i], u[i], c_ref, rule)
             e = guided(e_src, e_ref, w[i])
