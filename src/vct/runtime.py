@@ -85,9 +85,9 @@ class Runtime:
         self._learned = Latest[Concept]()
         self._references = Latest[list[Reference]]()
         self._textures = Latest[list[Texture]]()
-        self._manners = Latest[list[Manner]]()
         self._faces = Latest[Tensor]()
         self._shrunk: LRUCache[object, tuple[Tensor, Tensor]] = LRUCache(4)
+        self._manners: LRUCache[str, Manner] = LRUCache(16)
         self._sights: LRUCache[object, Sight] = LRUCache(6)
         self._matches: LRUCache[object, Match] = LRUCache(4)
         self.inversions: LRUCache[object, ContentBranch] = LRUCache(MOST_INVERSION_BYTES, _room)
@@ -225,12 +225,12 @@ class Runtime:
         )
 
     def manners(self, blend: Blend) -> list[tuple[Manner, float]]:
-        def make() -> list[Manner]:
-            return [Manner.of(self.critic, picture) for picture in pictures]
-
-        pictures, shares = zip(*blend.pictures, strict=True)
-        found = self._manners.get([picture.digest for picture in pictures], make)
-        return list(zip(found, shares, strict=True))
+        found = []
+        for picture, share in blend.pictures:
+            if picture.digest not in self._manners:
+                self._manners[picture.digest] = Manner.of(self.critic, picture)
+            found.append((self._manners[picture.digest], share))
+        return found
 
     def faces(self, pixels: Tensor) -> Tensor:
         return self._faces.get(_digest(pixels), lambda: find_faces(pixels))

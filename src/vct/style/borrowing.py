@@ -94,11 +94,11 @@ def _patches(
     y, x = (torch.randint(side - SIDE + 1, [count], generator=rng) for side in (height, width))
     if picture.alpha is not None:
         y, x = _opaque_corners(to_plane(picture.alpha, fine.size), count, rng)
-    details = _windows(to_levels(fine) - grey, SIDE)[y, x]
-    looks = _windows(F.avg_pool2d(grey, SEEN, 1), SIDE - SEEN + 1)[..., ::SEEN, ::SEEN][y, x]
-    energy = details.flatten(1).std(1)
+    details = _windows(to_levels(fine) - grey, SIDE, y, x)
+    energy = _deviations(details.flatten(1))
     kept = energy <= BOLDEST[source.surface] * energy.quantile(0.2) + 1e-3
-    return looks[kept].flatten(1), details[kept]
+    looks = _windows(F.avg_pool2d(grey, SEEN, 1), SIDE - SEEN + 1, y[kept], x[kept], SEEN)
+    return looks.flatten(1), details.index_select(0, kept.nonzero()[:, 0])
 
 
 def _opaque_corners(opacity: Tensor, count: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -108,12 +108,19 @@ def _opaque_corners(opacity: Tensor, count: int, rng: torch.Generator) -> tuple[
     return y, x
 
 
-def _windows(plane: Tensor, side: int) -> Tensor:
-    return plane[0, 0].unfold(0, side, 1).unfold(1, side, 1)
+def _windows(plane: Tensor, side: int, y: Tensor, x: Tensor, step: int = 1) -> Tensor:
+    """The squares with these corners. NumPy copies them by rows, and PyTorch number by number."""
+    squares = plane[0, 0].unfold(0, side, 1).unfold(1, side, 1)[..., ::step, ::step]
+    return torch.from_numpy(squares.numpy()[y.numpy(), x.numpy()])
+
+
+def _deviations(rows: Tensor) -> Tensor:
+    """`rows.std(1)`, which is several times as slow."""
+    return (rows - rows.mean(1, keepdim=True)).norm(dim=1) / (rows.size(1) - 1) ** 0.5
 
 
 def _contrasts(looks: Tensor) -> Tensor:
-    return looks.std(1) + QUIET
+    return _deviations(looks) + QUIET
 
 
 def _described(looks: Tensor, typical: Tensor) -> Tensor:
