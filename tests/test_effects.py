@@ -29,6 +29,7 @@ def said(call, *inputs, **options):
         ("sharpen", 4, {}, {"reference_attention": 1}),
         ("content_queries", 0.1, {}, {"reference_attention": 1}),
         ("invert_reference", False, {}, {"reference_attention": 1}),
+        ("self_attention", 0.4, {"steps": 2, "self_attention": 0}, {"steps": 3}),
         ("edge_slack", 4, {}, {"hold_edges": True}),
         ("adapter_rate", 0.1, {}, {"adapter_rank": 2}),
         ("reuse_passes", 0.3, {"content_iterations": 1}, {"content_iterations": 0}),
@@ -41,7 +42,7 @@ def test_the_warning_comes_just_when_the_picture_stays_the_same(thin, name, valu
     for options, is_idle in ((LEARN | base, True), (LEARN | base | switch, False)):
         inputs = thin.translate, small(PHOTO), small(PAINTING)
         without, quiet = said(*inputs, **options)
-        result, messages = said(*inputs, **options, **{name: value})
+        result, messages = said(*inputs, **options | {name: value})
         assert not quiet and (result.image == without.image) == is_idle
         assert [m.split(" has no effect")[0] for m in messages] == [name] * is_idle
 

@@ -175,7 +175,7 @@ def test_patches_that_point_at_their_own_places_give_the_references_detail(heigh
 
 def test_a_second_picture_of_other_settings_reuses_the_inversion(mini):
     stages = []
-    for options in ({}, {"strength": 0.3}, {"self_attention": 0.2}, {"depth": 0.5}):
+    for options in ({}, {"strength": 0.3}, {"self_attention": 0.4}, {"depth": 0.5}):
         reports = []
         mini.translate(small(PHOTO, (71, 64)), PAINTING, progress=reports.append, **QUICK | options)
         stages.append("inverting" in {report.stage for report in reports})

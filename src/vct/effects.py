@@ -55,6 +55,9 @@ def _reasons(
         yield ["seed"], "where nothing is random: here there is no learning and no grain"
     if not s.adapter_rank:
         yield ["adapter_rate"], "without adapter_rank"
+    for name, more in (("self_attention", 0), ("cross_attention", 1), ("reference_attention", 0)):
+        if getattr(s, name) and not steps_in(getattr(s, name), s.steps + more):
+            yield [name], f"with steps {s.steps}, of which it covers none"
     if not steps_in(s.reference_attention, s.steps):
         yield ["sharpen", "content_queries", "invert_reference"], "without reference_attention"
         if s.patches:
