@@ -1,11 +1,17 @@
+import copy
+import gc
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+import xxhash
+from cachetools import LRUCache
 from hypothesis import settings
 from PIL import Image
 
 import vct
+from vct.backbone.features import Dino
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -17,6 +23,26 @@ SHARED = ROOT.parent / "shared"
 PHOTO, PAINTING = ROOT / "examples" / "astronaut.jpg", ROOT / "examples" / "starry_night.jpg"
 CAT = ROOT / "examples" / "chelsea.jpg"
 QUICK = {"size": 64, "steps": 3, "learn_steps": 2, "learn_batch": 2, "dtype": "float32"}
+QUICK_MINI = QUICK | {"polish": 3}  # which on another model would turn polishing on
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection walks through all that the libraries have defined
+
+
+@pytest.fixture(scope="session", autouse=True)
+def dino_sees_each_picture_once():
+    """Many tests load `lite` afresh, and show it the same few pictures."""
+    seen, look = LRUCache(64), Dino.__call__
+
+    def remembering(dino, pixels):
+        key = dino.device, pixels.shape, xxhash.xxh3_128_digest(pixels.numpy().tobytes())
+        if key not in seen:
+            seen[key] = look(dino, pixels)
+        return copy.deepcopy(seen[key])
+
+    with mock.patch.object(Dino, "__call__", remembering):
+        yield
 
 
 @pytest.fixture(autouse=True)

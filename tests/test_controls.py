@@ -7,15 +7,15 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.conftest import CAT, PAINTING, PHOTO, QUICK, psnr, small
+from tests.conftest import CAT, PAINTING, PHOTO, QUICK, QUICK_MINI, psnr, small
 from vct import VctError, pipeline
 from vct.imaging.masks import chosen_area, read_mask
 from vct.imaging.reading import Picture
 
 PRESETS = {
-    "fast": QUICK,
+    "fast": QUICK_MINI,
     "paper": QUICK | {"preset": "paper", "content_iterations": 1},
-    "instant": {"preset": "instant", "size": 64, "steps": 3, "dtype": "float32"},
+    "instant": {"preset": "instant", "size": 64, "steps": 3, "polish": 3, "dtype": "float32"},
 }
 each_preset = pytest.mark.parametrize("options", PRESETS.values(), ids=PRESETS)
 

@@ -11,7 +11,7 @@ from diffusers import StableDiffusionPipeline
 from PIL import Image
 
 import vct
-from tests.conftest import PAINTING, PHOTO, QUICK, THIN, psnr, small
+from tests.conftest import PAINTING, PHOTO, QUICK, QUICK_MINI, THIN, psnr, small
 from tests.families import make_pipeline
 from tests.oracle import Oracle
 from vct import VctError
@@ -94,7 +94,7 @@ def test_arrays_serve_as_content_references_and_masks(mini):
         "reference_mask": mask,
     }
     arrays = {role: np.asarray(image) for role, image in images.items()}
-    assert mini.translate(**arrays, **QUICK) == mini.translate(**images, **QUICK)
+    assert mini.translate(**arrays, **QUICK_MINI) == mini.translate(**images, **QUICK_MINI)
 
 
 @torch.no_grad()
@@ -154,7 +154,7 @@ def test_a_callers_modes_change_nothing(mode, tmp_path, monkeypatch):
 
 
 def test_results_and_sweeps_show_themselves(mini):
-    result = mini.translate(small(PHOTO), PAINTING, **QUICK)
+    result = mini.translate(small(PHOTO), PAINTING, **QUICK_MINI)
     sweep = vct.Sweep(mini, [small(PHOTO)], [PAINTING], **QUICK)
     shown = [
         Image.open(io.BytesIO(x._repr_png_())).tobytes() for x in (result, sweep, sweep.draw())

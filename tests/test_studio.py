@@ -259,8 +259,8 @@ def test_the_shelf_loses_nothing_unasked(page, home):
 
 
 def test_only_the_password_is_asked_and_work_outlives_a_restart(blank, tmp_path):
-    secret = {"VCT_PASSWORD": "open sésame"}
-    with running(tmp_path, **secret) as address, Client(address) as client:
+    secret = {"VCT_PASSWORD": "open sésame"}  # a usual port could go to another test's studio
+    with running(tmp_path, "--port=0", **secret) as address, Client(address) as client:
         for word, status in ((b"wrong", 401), ("open sésame".encode(), 200)):
             assert (
                 client.get("/api/jobs", headers={"Authorization": b"Bearer " + word}).status_code
