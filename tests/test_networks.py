@@ -64,11 +64,14 @@ def test_the_group_norm_and_its_gradient_keep_their_digits(batch, height, width,
         assert torch.equal(ours(x), results[0]) and torch.equal(x, before)
 
 
-@given(st.integers(1, 3), st.integers(1, 120), st.integers(1, 300), st.booleans())
+@given(st.integers(1, 3), st.integers(1, 120), st.sampled_from([1, 90, 800]), st.booleans())
 def test_the_linear_layer_and_its_gradient_are_pytorchs(batch, rows, outputs, has_bias):
     torch.manual_seed(rows)
-    ours, x = kernels.Linear(40, outputs, has_bias), torch.randn(batch, rows, 40)
-    results = ours(x.requires_grad_()), F.linear(x, ours.weight, ours.bias)
+    theirs = Sequential(torch.nn.Linear(770, outputs, has_bias))
+    ours = filled(lambda: Sequential(kernels.Linear(770, outputs, has_bias)), theirs)
+    assert (ours[0].weight.dtype == torch.float16) == (outputs == 800)
+    x = torch.randn(batch, rows, 770, requires_grad=True)
+    results = ours(x), theirs(x)
     slope = torch.randn(batch, rows, outputs)
     torch.testing.assert_close(*results)
     torch.testing.assert_close(*(torch.autograd.grad(y, x, slope)[0] for y in results))

@@ -16,6 +16,7 @@ FEWEST_CHANNELS, FEWEST_PRODUCTS = (
     2**23,
 )  # with fewer, Winograd's method costs more than it saves
 FEW_ROWS = 256  # up to here, packing a weight is much of a product's time
+WIDE = 768  # channels
 LARGEST_SUM = 1e20  # of a row's exponentials; beyond it, products and gradients may not fit
 
 
@@ -87,11 +88,11 @@ class Convolution(nn.Conv2d):
 
     def __init__(self, inputs: int, outputs: int, side: int = 3, stride: int = 1) -> None:
         super().__init__(inputs, outputs, side, stride, side // 2)
-        self.suits_winograd = (side, stride) == (3, 1) and min(inputs, outputs) >= FEWEST_CHANNELS
+        self.widens = (side, stride) == (3, 1) and min(inputs, outputs) >= FEWEST_CHANNELS
 
     def forward(self, x: Tensor) -> Tensor:
         if suits_products(x.device, x.dtype) and not self.weight.requires_grad:
-            if self.suits_winograd and self.bias is not None:
+            if self.widens and self.bias is not None:
                 if x.numel() * self.out_channels >= FEWEST_PRODUCTS:
                     return winograd.convolve(x, self.weight, self.bias)
                 return F.conv2d(x, self.weight.float(), self.bias, padding=1)
@@ -107,14 +108,37 @@ def suits_products(device: torch.device, dtype: torch.dtype) -> bool:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """For few rows it multiplies the transposes, which spares MKL its copy of the weight."""
-    if not suits_products(x.device, x.dtype) or x.shape[:-1].numel() > min(FEW_ROWS, len(weight)):
+    if not suits_products(x.device, x.dtype):
+        return F.linear(x, weight, bias)
+    if weight.dtype != x.dtype:
+        return _Widened.apply(x, weight, bias)
+    if x.shape[:-1].numel() > min(FEW_ROWS, len(weight)):
         return F.linear(x, weight, bias)
     columns = x.flatten(0, -2).T
     y = weight @ columns if bias is None else torch.addmm(bias[:, None], weight, columns)
     return y.T.unflatten(0, x.shape[:-1])
 
 
+class _Widened(torch.autograd.Function):
+    """Autograd would keep every widened weight for the backward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(weight)
+        return linear(x, weight.float(), bias).detach()
+
+    @staticmethod
+    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor, None, None]:
+        return linear(slopes[0], ctx.saved_tensors[0].float().T, None), None, None
+
+
 class Linear(nn.Linear):
+    """Wide layers see few rows, so their weights may stay in half precision at little cost."""
+
+    @property
+    def widens(self) -> bool:
+        return min(self.in_features, self.out_features) >= WIDE
+
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight, self.bias)
 

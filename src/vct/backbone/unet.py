@@ -96,9 +96,9 @@ class GatedGelu(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """As two products, since a gate that lies apart from its values is quicker to apply."""
-        halves = zip(self.proj.weight.chunk(2), self.proj.bias.chunk(2), strict=True)
-        values, gate = (linear(x, weight, bias) for weight, bias in halves)
-        return values * F.gelu(gate)
+        values, gate = zip(self.proj.weight.chunk(2), self.proj.bias.chunk(2), strict=True)
+        y = F.gelu(linear(x, *gate))
+        return torch.mul(y, linear(x, *values), out=None if torch.is_grad_enabled() else y)
 
 
 class TransformerLayer(nn.Module):

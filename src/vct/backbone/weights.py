@@ -16,7 +16,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from vct.backbone.kernels import Convolution, suits_products
+from vct.backbone.kernels import Convolution, Linear, suits_products
 from vct.errors import explained
 from vct.files import open_tensors
 
@@ -142,7 +142,7 @@ class Weights:
         widened_in_use = {
             f"{name}.weight"
             for name, layer in network.named_modules()
-            if isinstance(layer, Convolution) and layer.suits_winograd
+            if isinstance(layer, Convolution | Linear) and layer.widens
             if suits_products(self.device, self.dtype)
         }
         for name, empty in network.named_parameters():
