@@ -1,4 +1,4 @@
-"""Each kind of job by API and by CLI, small and large: python -m benchmarks.jobs
+"""Each kind of job by API and by CLI, small, large and long: python -m benchmarks.jobs
 
 The API's networks are loaded already. The CLI's time is the whole command's, start included.
 """
@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 import vct
 from benchmarks.inputs import EXAMPLES
@@ -24,14 +24,13 @@ JOBS = {  # the model, the content, the reference, the preset, and a point as sh
     "`photo`": ("lite", "rocket", "coffee", "photo", None),
     "`photo`, on a selection": ("lite", "rocket", "coffee", "photo", (0.7, 0.2)),
 }
-MEGAPIXELS = 0.3, 24
+SIZES = (640, 480), (6000, 4000), (3001, 437)
 
 
-def timed(job: str, megapixels: float, folder: Path) -> str:
+def timed(job: str, size: tuple[int, int], folder: Path) -> str:
     model, content, name, preset, point = JOBS[job]
     photo, reference = Image.open(EXAMPLES / f"{content}.jpg").copy(), EXAMPLES / f"{name}.jpg"
-    scale = (1e6 * megapixels / (photo.width * photo.height)) ** 0.5
-    photo = photo.resize((round(scale * photo.width), round(scale * photo.height)))
+    photo = ImageOps.fit(photo, size, centering=(0.5, 0.35))
     photo.save(file := folder / "content.jpg")
     select = point and (round(point[0] * photo.width), round(point[1] * photo.height))
 
@@ -53,13 +52,13 @@ def timed(job: str, megapixels: float, folder: Path) -> str:
 def rows() -> Iterator[list[object]]:
     for job, (model, *_) in JOBS.items():
         times = []
-        for megapixels in MEGAPIXELS:
+        for size in SIZES:
             with tempfile.TemporaryDirectory() as scratch:
                 os.environ["VCT_CACHE"] = scratch
-                times.append(timed(job, megapixels, Path(scratch)))
+                times.append(timed(job, size, Path(scratch)))
         yield [job, f"`{model}`", *times]
 
 
 if __name__ == "__main__":
     quietly()
-    table(["job", "model", *(f"{n:g} megapixels, s by API / CLI" for n in MEGAPIXELS)], rows())
+    table(["job", "model", *(f"{w} × {h}, s by API / CLI" for w, h in SIZES)], rows())

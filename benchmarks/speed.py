@@ -8,8 +8,10 @@ import os
 import platform
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -20,6 +22,7 @@ from benchmarks import stock
 from benchmarks.inputs import EXAMPLES
 from benchmarks.timing import in_new_process, now, peak_gigabytes, quietly, seconds, table
 from vct.backbone.devices import choose_device, fastest_dtype
+from vct.backbone.memory import keeping_freed_memory
 
 PHOTO, OTHER, PAINTING = (EXAMPLES / f"{n}.jpg" for n in ("astronaut", "coffee", "starry_night"))
 AVX2_ONLY = {  # as most laptops are
@@ -105,11 +108,13 @@ def instant(args: argparse.Namespace, *_: object) -> list[Timing]:
 
 
 @torch.no_grad()
-def one_pass(args: argparse.Namespace) -> float:
-    bench = Bench(args, args.preset)
-    model = bench.model
-    z = torch.randn(1, model.channels, 512 // model.scale, 512 // model.scale)
-    return seconds(lambda: model.noise(z.to(model.device), torch.tensor(500), model.empty), 3)
+def passes_in_turn(args: argparse.Namespace, where: tuple[Any, ...]) -> tuple[float, float]:
+    """The median seconds of our pass and of a stock one, which any drift then meets alike."""
+    model, theirs = Bench(args, args.preset).model, stock.one_pass(*where)
+    z = torch.randn(1, model.channels, 512 // model.scale, 512 // model.scale).to(model.device)
+    ours = keeping_freed_memory()(partial(model.noise, z, torch.tensor(500), model.empty))
+    _, *rounds = ([seconds(ours), seconds(theirs)] for _ in range(6))
+    return median(x for x, _ in rounds), median(x for _, x in rounds)
 
 
 def report(args: argparse.Namespace, scratch: Path) -> None:
@@ -117,10 +122,11 @@ def report(args: argparse.Namespace, scratch: Path) -> None:
     spec, dtype = translator.spec, translator.settings(preset=args.preset).dtype
     device = str(choose_device(args.device))
     where = spec.folder, spec.scale, device, getattr(torch, dtype)
-    base = in_new_process(stock.measure, *where, args.steps or 20)
     print(f"\n{spec.name} on {device} in {dtype}, {torch.get_num_threads()} threads")
-    peak, ours = in_new_process(stock.matrix_peak, *where[2:]), in_new_process(one_pass, args)
-    shares = (f"{base.flops / time / peak:.0%}" for time in (base.unit, ours))
+    peak = in_new_process(stock.matrix_peak, *where[2:])
+    ours, theirs = in_new_process(passes_in_turn, args, where)
+    base = in_new_process(stock.measure, *where)
+    shares = (f"{base.flops / time / peak:.0%}" for time in (theirs, ours))
     print(
         f"matrix products peak at {peak / 1e9:.0f} GFLOP/s; a pass has {base.flops / 1e9:.0f} GFLOP"
     )
@@ -130,25 +136,35 @@ def report(args: argparse.Namespace, scratch: Path) -> None:
             f"scaled from {args.steps or 'all'} steps and {args.learn_steps or 'all'} of learning"
         )
 
-    def timings() -> Iterator[Timing]:
-        yield Timing("stock UNet pass", {"": base.unit})
-        if base.img2img:
-            yield Timing("stock img2img", {"": base.img2img}, base.gigabytes)
-        yield Timing("our UNet pass", {"": ours})
-        for job in (learning, translating, instant):
-            yield from in_new_process(job, args, scratch / "concept.safetensors", now())
+    def jobs() -> Iterator[list[Timing]]:
+        for job in (learning, translating) if args.no_instant else (learning, translating, instant):
+            yield in_new_process(job, args, scratch / "concept.safetensors", now())
         if base.img2img and (device, dtype) == ("cpu", "float32") and find_spec("openvino"):
-            peer = in_new_process(stock.measure, *where, args.steps or 20, True)
-            yield Timing("OpenVINO's UNet pass", {"": peer.unit})
-            yield Timing("OpenVINO's img2img", {"": peer.img2img or 0})
+            peer = in_new_process(stock.measure, *where, True)
+            yield [
+                Timing("OpenVINO's UNet pass", {"": peer.one_pass}),
+                Timing("OpenVINO's img2img", {"": peer.img2img or 0}),
+            ]
 
-    def row(timing: Timing) -> list[str]:
-        total, stages = sum(timing.stages.values()), timing.stages
-        parts = ", ".join(f"{name} {time:.3g}" for name, time in stages.items() if name)
-        memory = f"{timing.gigabytes:.2f}" if timing.gigabytes else ""
-        return [timing.name, f"{total:.3g}", f"{total / base.unit:.1f}", memory, parts]
+    def rows() -> Iterator[list[str]]:
+        """A shared machine drifts, so a job's U is the mean of those before and after it."""
+        yield row(Timing("our UNet pass", {"": ours}), theirs)
+        before = base.one_pass
+        if base.img2img:
+            yield row(Timing("stock img2img", {"": base.img2img}, base.gigabytes), before)
+        for timings in jobs():
+            after = in_new_process(stock.unit, *where)
+            yield from (row(timing, (before + after) / 2) for timing in timings)
+            before = after
 
-    table(["job", "s", "U", "peak GB", "stages, s"], map(row, timings()))
+    table(["job", "s", "U", "1 U, s", "peak GB", "stages, s"], rows())
+
+
+def row(timing: Timing, unit: float) -> list[str]:
+    total = sum(timing.stages.values())
+    parts = ", ".join(f"{name} {time:.3g}" for name, time in timing.stages.items() if name)
+    memory = f"{timing.gigabytes:.2f}" if timing.gigabytes else ""
+    return [timing.name, f"{total:.3g}", f"{total / unit:.3g}", f"{unit:.3g}", memory, parts]
 
 
 def main() -> None:
@@ -159,6 +175,7 @@ def main() -> None:
     parser.add_argument("--preset", default="fast", choices=("fast", "paper"))
     parser.add_argument("--steps", type=int, help="run this many, and scale up")
     parser.add_argument("--learn-steps", type=int, help="run this many, and scale up")
+    parser.add_argument("--no-instant", action="store_true", help="leave that preset out")
     args = parser.parse_args()
     quietly()
     args.model, device = args.model or in_new_process(full_size), choose_device(args.device)

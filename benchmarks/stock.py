@@ -1,12 +1,14 @@
 """The baselines of speed: the machine's matrix products, and diffusers as it comes."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import diffusers
 import torch
 from PIL import Image
+from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
@@ -18,7 +20,7 @@ from benchmarks.timing import now, peak_gigabytes, seconds
 
 class Baselines(NamedTuple):
     flops: float  # of one UNet pass
-    unit: float  # U: the seconds of one stock UNet pass at 512 px
+    one_pass: float  # in seconds
     img2img: float | None
     gigabytes: float
 
@@ -34,14 +36,33 @@ def matrix_peak(device: str, dtype: torch.dtype) -> float:
     return max(rates)
 
 
+def _source(folder: Path, dtype: torch.dtype) -> dict[str, Any]:
+    diffusers.utils.logging.disable_progress_bar()
+    return {"variant": "fp16" if list(folder.glob("unet/*.fp16.*")) else None, "dtype": dtype}
+
+
+def _inputs(unet: Any, scale: int) -> tuple[Tensor, int, Tensor]:
+    z = torch.randn(1, unet.config.in_channels, 512 // scale, 512 // scale)
+    z = z.to(unet.device, unet.dtype)
+    return z, 500, torch.randn(1, 77, unet.config.cross_attention_dim).to(z)
+
+
+def one_pass(folder: Path, scale: int, device: str, dtype: torch.dtype) -> Callable[[], object]:
+    unet = diffusers.UNet2DConditionModel.from_pretrained(folder / "unet", **_source(folder, dtype))
+    return partial(torch.no_grad()(unet.to(device).forward), *_inputs(unet, scale))
+
+
+def unit(*where: Any) -> float:
+    """U: the seconds of one stock UNet pass at 512 px."""
+    return seconds(one_pass(*where), 3)
+
+
 @torch.no_grad()
 def measure(
-    folder: Path, scale: int, device: str, dtype: torch.dtype, steps: int, by_peer: bool = False
+    folder: Path, scale: int, device: str, dtype: torch.dtype, by_peer: bool = False
 ) -> Baselines:
-    """img2img runs `steps` guided steps, and its loop is scaled to 20."""
-    diffusers.utils.logging.disable_progress_bar()
-    variant = "fp16" if list(folder.glob("unet/*.fp16.*")) else None
-    source = {"variant": variant, "dtype": dtype}
+    """img2img takes 20 guided steps. They are all alike, so a CPU runs two and scales them up."""
+    source, steps = _source(folder, dtype), 2 if device == "cpu" else 20
     pipeline = None
     if scale == 8:  # a stock pipeline needs a real VAE
         pipeline = diffusers.StableDiffusionImg2ImgPipeline.from_pretrained(folder, **source).to(
@@ -54,11 +75,10 @@ def measure(
         else diffusers.UNet2DConditionModel.from_pretrained(folder / "unet", **source).to(device)
     )
 
-    z = torch.randn(1, unet.config.in_channels, 512 // scale, 512 // scale).to(device, dtype)
-    context = torch.randn(1, 77, unet.config.cross_attention_dim).to(z)
+    z, t, context = _inputs(unet, scale)
     if by_peer:
         compile_pipeline(pipeline)
-    unit = seconds(lambda: unet(z, 500, context), 3)
+    once = seconds(lambda: unet(z, t, context), 3)
     with (
         torch.device("meta"),
         sdpa_kernel(SDPBackend.MATH),
@@ -66,7 +86,7 @@ def measure(
     ):
         type(unet).from_config(unet.config)(torch.empty(z.shape), 500, torch.empty(context.shape))
     if pipeline is None:
-        return Baselines(counter.get_total_flops(), unit, None, peak_gigabytes())
+        return Baselines(counter.get_total_flops(), once, None, peak_gigabytes())
 
     marks: list[float] = []
 
@@ -81,4 +101,4 @@ def measure(
         marks.clear()
     total = seconds(draw)
     total += (20 - len(marks)) * (marks[-1] - marks[0]) / (len(marks) - 1)
-    return Baselines(counter.get_total_flops(), unit, total, peak_gigabytes())
+    return Baselines(counter.get_total_flops(), once, total, peak_gigabytes())
