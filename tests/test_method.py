@@ -17,7 +17,7 @@ from torch.nn import functional as F
 
 from tests.conftest import PAINTING, PHOTO, QUICK, THIN, relative_error, small
 from vct.backbone import adapter, kernels
-from vct.backbone.kernels import Doubling
+from vct.backbone.layers import Doubling
 from vct.imaging.reading import read_picture
 from vct.imaging.tensors import blur, to_pixels
 from vct.paper.control import AttentionControl

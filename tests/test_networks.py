@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from tests.conftest import PAINTING, PHOTO, THIN, relative_error
-from vct.backbone import kernels, winograd
+from vct.backbone import layers, winograd
 from vct.backbone.clip import Clip
 from vct.backbone.codecs import VaeCodec
 from vct.backbone.loading import alphas_of
@@ -53,7 +53,7 @@ def test_winograd_and_its_gradient_are_pytorchs_convolution(batch, height, width
 @given(st.integers(1, 2), st.integers(1, 90), st.integers(2, 90), st.sampled_from([0, 30]))
 def test_the_group_norm_and_its_gradient_keep_their_digits(batch, height, width, offset):
     torch.manual_seed(height)
-    ours, x = kernels.GroupNorm(3, 12), torch.randn(batch, height, width, 12) + offset
+    ours, x = layers.GroupNorm(3, 12), torch.randn(batch, height, width, 12) + offset
     weight, bias = (torch.nn.init.normal_(p).double() for p in ours.parameters())
     x, slope = x.movedim(3, 1).requires_grad_(), torch.randn(batch, 12, height, width)
     results = ours(x), F.group_norm(x.double(), 3, weight, bias)
@@ -68,7 +68,7 @@ def test_the_group_norm_and_its_gradient_keep_their_digits(batch, height, width,
 def test_the_linear_layer_and_its_gradient_are_pytorchs(batch, rows, outputs, has_bias):
     torch.manual_seed(rows)
     theirs = Sequential(torch.nn.Linear(770, outputs, has_bias))
-    ours = filled(lambda: Sequential(kernels.Linear(770, outputs, has_bias)), theirs)
+    ours = filled(lambda: Sequential(layers.Linear(770, outputs, has_bias)), theirs)
     assert (ours[0].weight.dtype == torch.float16) == (outputs == 800)
     x = torch.randn(batch, rows, 770, requires_grad=True)
     results = ours(x), theirs(x)
@@ -79,7 +79,7 @@ def test_the_linear_layer_and_its_gradient_are_pytorchs(batch, rows, outputs, ha
 
 def test_a_convolution_on_few_pixels_widens_its_weight():
     theirs, x = Sequential(torch.nn.Conv2d(64, 64, 3, padding=1)), torch.randn(1, 64, 5, 4)
-    ours = filled(lambda: Sequential(kernels.Convolution(64, 64)), theirs)
+    ours = filled(lambda: Sequential(layers.Convolution(64, 64)), theirs)
     assert ours[0].weight.dtype == torch.float16
     assert relative_error(ours(x), theirs(x)) < 1e-6
 
@@ -122,7 +122,7 @@ def test_the_unet_and_its_gradient_are_diffusers(layout):
 @torch.no_grad()
 def test_the_vae_with_our_kernels_is_diffusers():
     def build():
-        kernels.streamline(vae := AutoencoderKL.from_config(theirs.config), CPU, torch.float32)
+        layers.streamline(vae := AutoencoderKL.from_config(theirs.config), CPU, torch.float32)
         return vae
 
     torch.manual_seed(0)

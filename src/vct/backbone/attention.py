@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from vct.backbone.kernels import Linear, attend
+from vct.backbone.kernels import attend
+from vct.backbone.layers import Linear
 
 
 class Attention(nn.Module):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vct.backbone.kernels import Linear
+from vct.backbone.layers import Linear
 
 DEFAULTS = {
     "vocab_size": 49408,

@@ -6,7 +6,7 @@ import torch
 import xxhash
 from torch import Tensor, nn
 
-from vct.backbone.kernels import Convolution
+from vct.backbone.layers import Convolution
 from vct.backbone.weights import TensorFile, Weights
 from vct.files import BUNDLED
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from vct.backbone.clip import Clip
 from vct.backbone.codecs import PatchCodec, VaeCodec
-from vct.backbone.kernels import streamline
+from vct.backbone.layers import streamline
 from vct.backbone.loras import merge_loras
 from vct.backbone.model import Backbone
 from vct.backbone.spec import ModelSpec

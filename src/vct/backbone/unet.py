@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from vct.backbone.attention import Attention, Rule
-from vct.backbone.kernels import Convolution, GroupNorm, Linear, linear
+from vct.backbone.layers import Convolution, GroupNorm, Linear, linear
 
 REVERSED_DEPTHS = "reverse_transformer_layers_per_block"
 DEFAULTS: dict[str, Any] = {  # for what the files of 2022 leave out

@@ -16,7 +16,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from vct.backbone.kernels import Convolution, Linear, suits_products
+from vct.backbone.layers import Convolution, Linear, suits_products
 from vct.errors import explained
 from vct.files import open_tensors
 
