@@ -8,9 +8,10 @@ import torch
 from safetensors.torch import load_file
 
 import vct
-from tests.conftest import PAINTING, PHOTO, QUICK, SHARED, small
+from tests.conftest import PAINTING, PHOTO, QUICK, SHARED, relative_error, small
 from training import data, distil, train
 from training.designs import DESIGNS
+from training.optimiser import Muon
 from training.trainee import Trainee
 from vct.backbone import critic
 
@@ -83,3 +84,18 @@ def test_held_out_pictures_are_not_trained_on(pictures):
 def test_every_held_out_name_is_a_picture(kind):
     halves = [data.picture_files(SHARED / "pictures", split, kind) for split in data.HELD_OUT]
     assert len({*halves[0], *halves[1]}) == 16
+
+
+@pytest.mark.parametrize("shape", [(6, 20), (20, 6)])
+def test_muon_is_pytorchs_but_for_rounding(shape):
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    ours, theirs = (torch.nn.Parameter(start.clone()) for _ in range(2))
+    stock = torch.optim.Muon([theirs], lr=0.1, weight_decay=0.03, adjust_lr_fn="match_rms_adamw")
+    muon = Muon([ours])
+    muon.param_groups[0]["lr"] = 0.1
+    for slope in torch.randn(4, *shape):
+        ours.grad, theirs.grad = slope, slope.clone()
+        muon.step()
+        stock.step()
+    assert relative_error(ours - start, theirs - start) < 0.05

@@ -137,3 +137,13 @@ def test_values_that_are_not_finite_are_an_error(cache):
     with pytest.raises(VctError, match="learning gave values that are not finite"):
         translator.learn(PHOTO, **QUICK)
     assert len(list(cache.iterdir())) == 1
+
+
+def test_the_fast_preset_takes_the_passes_that_the_docs_count():
+    translator, batches = vct.load(THIN, device="cpu"), []
+    options = {"size": 64, "dtype": "float32"}
+    concept = translator.learn(PAINTING, learn_steps=1, **options)
+    unet = translator.runtime(translator.settings(**options)).model.unet
+    with unet.register_forward_pre_hook(lambda _, inputs: batches.append(len(inputs[2]))):
+        translator.translate(small(PHOTO), concept=concept, **options)
+    assert sum(batches) == 59

@@ -31,7 +31,8 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     """Roughly, by five of Newton and Schulz's steps."""
     if matrix.size(0) > matrix.size(1):
         return _orthogonal(matrix.T).T.contiguous()
-    x = (matrix / (matrix.norm() + 1e-7)).to(getattr(torch, fastest_dtype(matrix.device)))
+    x = matrix / (matrix.norm() + 1e-7)
+    x = x if fastest_dtype(x.device) == "float32" else x.bfloat16()
     for _ in range(5):
         gram = x @ x.T
         x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x

@@ -39,9 +39,7 @@ class Start:
     is_photograph: bool = False  # that needs no brushwork
     regions: list[Tensor] = field(default_factory=list)  # each is to have its like's brushwork
     their_regions: list[list[Tensor]] = field(default_factory=list)  # each one's, in each picture
-    room: Tensor | None = (
-        None  # for strokes in a print or a drawing; its regions are plain and busy
-    )
+    room: Tensor | None = None  # for strokes, if inked; the regions are then plain and busy
     sitter: Sight | None = None  # of a portrait
 
     @property

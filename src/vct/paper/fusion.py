@@ -42,7 +42,7 @@ def fuse(
         rule = partial(control.attend, i, content=content_pass)
         if w[i] == 1:  # e_src cancels
             e = model.noise(z, t[i], c_ref.context, rule, c_ref.adapter)
-        elif z is z_star[i] and u[i] is model.empty:  # e_src is the content's own pass
+        elif u[i] is model.empty and z.equal(z_star[i]):  # e_src is the content's own pass
             e_ref = model.noise(z, t[i], c_ref.context, rule, c_ref.adapter)
             e = guided(content.passes.noise[i], e_ref, w[i])
         else:
