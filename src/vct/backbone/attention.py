@@ -62,7 +62,8 @@ class AttentionCall:
         return attend(self.q(), self.k(), self.v())
 
     def _heads(self, x: Tensor) -> Tensor:
-        return x.unflatten(2, (self.layer.heads, -1)).transpose(1, 2)
+        """PyTorch's fused attention needs each position's channels side by side."""
+        return x.contiguous().unflatten(2, (self.layer.heads, -1)).transpose(1, 2)
 
 
 Rule = Callable[[AttentionCall], Tensor | None]  # a layer's output, or None for its plain one

@@ -20,7 +20,6 @@ def probabilities(q: Tensor, k: Tensor) -> Tensor:
 def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     if q.is_cpu and q.dtype == torch.bfloat16:  # the fused kernel has no use for bfloat16 there
         return in_blocks(q, k, v)
-    q, k, v = (x if x.stride(3) == 1 else x.contiguous() for x in (q, k, v))  # or it is not fused
     return F.scaled_dot_product_attention(q, k, v)
 
 
