@@ -118,8 +118,8 @@ def test_threads_do_not_disturb_each_other(mini):
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_half_precision_gives_nearly_the_same_picture(mini, dtype):
-    full = mini.translate(small(PHOTO), PAINTING, **QUICK_MINI)
-    half = mini.translate(small(PHOTO), PAINTING, **QUICK_MINI | {"dtype": dtype})
+    full = mini.translate(small(PHOTO), PAINTING, **QUICK)
+    half = mini.translate(small(PHOTO), PAINTING, **QUICK | {"dtype": dtype})
     assert 24 < psnr(half.image, full.image) < 100
 
 

@@ -19,6 +19,7 @@ from vct.errors import VctError, cause
 from vct.files import PathLike, open_tensors, write_atomically
 from vct.imaging.masks import listed
 from vct.imaging.reading import Picture
+from vct.pickles import read_pickle
 from vct.recipe import Recipe
 
 T = TypeVar("T")
@@ -121,7 +122,7 @@ def _from_text(text: str) -> Picture:
 
 def _read(path: Path) -> Concept:
     if path.suffix.lower() in PICKLES:
-        vectors, widths = embeddings.from_tensors(embeddings.read_pickle(path))
+        vectors, widths = embeddings.from_tensors(read_pickle(path))
         return Concept(vectors, widths=widths)
     with open_tensors(path) as file:
         header, keys = file.metadata() or {}, file.keys()

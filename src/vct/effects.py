@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from vct.paper.control import injected_steps
 from vct.paper.schedule import steps_in
 from vct.settings import DECLARED, GENERAL, LEARNING, TRANSLATION, Settings
 
@@ -55,10 +56,13 @@ def _reasons(
         yield ["seed"], "where nothing is random: here there is no learning and no grain"
     if not s.adapter_rank:
         yield ["adapter_rate"], "without adapter_rank"
-    for name, more in (("self_attention", 0), ("cross_attention", 1), ("reference_attention", 0)):
-        if getattr(s, name) and not steps_in(getattr(s, name), s.steps + more):
+    self_steps, cross_steps = injected_steps(s.self_attention, s.cross_attention, s.steps)
+    covered = {"self_attention": self_steps, "cross_attention": cross_steps}
+    covered["reference_attention"] = steps_in(s.reference_attention, s.steps)
+    for name, steps in covered.items():
+        if getattr(s, name) and not steps:
             yield [name], f"with steps {s.steps}, of which it covers none"
-    if not steps_in(s.reference_attention, s.steps):
+    if not covered["reference_attention"]:
         yield ["sharpen", "content_queries", "invert_reference"], "without reference_attention"
         if s.patches:
             yield ["patches"], "without reference_attention"

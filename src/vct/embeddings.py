@@ -1,8 +1,6 @@
 """Concepts in other programs' formats: textual-inversion embeddings, and kohya's LoRAs."""
 
-import pickle
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import safetensors.torch
@@ -62,14 +60,3 @@ def exported(concept: "Concept", name: str) -> dict[str, bytes]:
         f"{stem}.safetensors": safetensors.torch.save(tensors, {"format": "pt"})
         for stem, tensors in files.items()
     }
-
-
-def read_pickle(path: Path) -> Any:
-    """What torch.save wrote; raises OSError or ValueError."""
-    with path.open("rb") as file, torch.serialization.safe_globals([torch.nn.ParameterDict, set]):
-        try:
-            return torch.load(file, "cpu", weights_only=True)
-        except pickle.UnpicklingError:
-            raise ValueError("it is damaged, or holds code besides its tensors") from None
-        except Exception:  # a damaged pickle can fail in any way
-            raise ValueError("it is damaged") from None

@@ -60,3 +60,7 @@ def cause(error: BaseException) -> str:
         return "there is not enough memory"
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0].rstrip(".")
+
+
+def unread_format(kind: str) -> ValueError:
+    return ValueError(f"it is {kind}; export it as JPEG, PNG or TIFF")

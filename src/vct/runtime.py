@@ -8,11 +8,12 @@ from dataclasses import replace
 from enum import Enum
 from functools import cached_property, partial
 from itertools import count
+from operator import attrgetter
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import torch
 import xxhash
-from cachetools import LRUCache
+from cachetools import LRUCache, cachedmethod
 from torch import Tensor
 
 from vct.backbone.critic import Critic, load_critic
@@ -87,7 +88,7 @@ class Runtime:
         self._textures = Latest[list[Texture]]()
         self._faces = Latest[Tensor]()
         self._shrunk: LRUCache[object, tuple[Tensor, Tensor]] = LRUCache(4)
-        self._manners: LRUCache[str, Manner] = LRUCache(16)
+        self._manners: LRUCache[object, Manner] = LRUCache(16)
         self._sights: LRUCache[object, Sight] = LRUCache(6)
         self._matches: LRUCache[object, Match] = LRUCache(4)
         self.inversions: LRUCache[object, ContentBranch] = LRUCache(MOST_INVERSION_BYTES, _room)
@@ -113,11 +114,9 @@ class Runtime:
     def dino(self) -> Dino:
         return Dino(self.spec.features_file, self.device)
 
+    @cachedmethod(attrgetter("_sights"), lambda _, *planes: tuple(map(_digest, planes)))
     def sight(self, pixels: Tensor, opacity: Tensor) -> Sight:
-        key = _digest(pixels), _digest(opacity)
-        if key not in self._sights:
-            self._sights[key] = see(self.dino, pixels, opacity)
-        return self._sights[key]
+        return see(self.dino, pixels, opacity)
 
     def match(self, content: Sight, reference: Picture, settings: Settings) -> Match:
         planes, colours_only = self._planes(reference, settings), settings.redraw == "never"
@@ -225,12 +224,7 @@ class Runtime:
         )
 
     def manners(self, blend: Blend) -> list[tuple[Manner, float]]:
-        found = []
-        for picture, share in blend.pictures:
-            if picture.digest not in self._manners:
-                self._manners[picture.digest] = Manner.of(self.critic, picture)
-            found.append((self._manners[picture.digest], share))
-        return found
+        return [(self._manner(picture), share) for picture, share in blend.pictures]
 
     def faces(self, pixels: Tensor) -> Tensor:
         return self._faces.get(_digest(pixels), lambda: find_faces(pixels))
@@ -263,10 +257,15 @@ class Runtime:
     def _planes(
         self, reference: Picture, settings: Settings, stroke: float = 1
     ) -> tuple[Tensor, Tensor]:
-        key = reference.digest, self.spec.reference_size(reference, settings.size, stroke)
-        if key not in self._shrunk:
-            self._shrunk[key] = to_pixels(reference, key[1])
-        return self._shrunk[key]
+        return self._at_size(reference, self.spec.reference_size(reference, settings.size, stroke))
+
+    @cachedmethod(attrgetter("_shrunk"), lambda _, picture, size: (picture.digest, size))
+    def _at_size(self, picture: Picture, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
+        return to_pixels(picture, size)
+
+    @cachedmethod(attrgetter("_manners"), lambda _, picture: picture.digest)
+    def _manner(self, picture: Picture) -> Manner:
+        return Manner.of(self.critic, picture)
 
     def _inputs(
         self, references: Sequence[Picture], settings: Settings, stroke: float = 1

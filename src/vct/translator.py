@@ -15,8 +15,8 @@ from PIL import Image
 
 from vct import pipeline, research
 from vct.backbone.devices import (
-    ExactCuda,
     choose_device,
+    exact_cuda,
     fastest_dtype,
     is_out_of_memory,
     own_modes,
@@ -24,6 +24,7 @@ from vct.backbone.devices import (
 from vct.backbone.memory import keeping_freed_memory
 from vct.backbone.sources import find_model
 from vct.backbone.spec import ModelSpec
+from vct.backbone.switches import Switch
 from vct.concept import Blend, Concept
 from vct.effects import notes_on_learning, without_effect
 from vct.errors import VctError, warn
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from diffusers import DiffusionPipeline
 
 T = TypeVar("T")
+SWITCHES: dict[str, Switch] = {"cuda": exact_cuda, "cpu": keeping_freed_memory}
 SLOW_ON_A_CPU = (
     "downloading Stable Diffusion, some gigabytes; on a CPU a picture takes many minutes, "
     "where --model lite takes seconds"
@@ -247,8 +249,8 @@ class Translator:
 
         The work is handed the settings that it then runs with. The next call starts afresh.
         """
-        exactly = ExactCuda() if self.device.type == "cuda" else nullcontext()
-        with self._lock, own_modes(), keeping_freed_memory(), exactly:
+        switch = SWITCHES.get(self.device.type, nullcontext)
+        with self._lock, own_modes(), switch():
             for mode in MemoryMode:
                 used = replace(settings, dtype="float32") if mode is MemoryMode.ON_CPU else settings
                 runtime = self.runtime(used, mode)

@@ -2,13 +2,13 @@
 
 import re
 import shutil
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 
+from vct.backbone.switches import shared
 from vct.errors import VctError, cause, warn
 
 OTHER_BUILDS = "pytorch.org/get-started has other builds"
@@ -50,27 +50,18 @@ def own_modes() -> Iterator[None]:
         yield
 
 
-class ExactCuda:
+@shared
+@contextmanager
+def exact_cuda() -> Iterator[None]:
     """Inside it, CUDA repeats its results and float32 is float32.
 
-    By default backward passes add in any order, and convolutions keep 10 bits. PyTorch's switches
-    are global, so the first thread in sets them and the last one out puts them back.
+    By default backward passes add in any order, and convolutions keep 10 bits.
     """
-
-    _lock, _users = threading.Lock(), 0
-    _theirs: ClassVar[tuple[Any, ...]]
-
-    def __enter__(self) -> None:
-        with self._lock:
-            ExactCuda._users += 1
-            if ExactCuda._users == 1:
-                ExactCuda._theirs = _switch("error", False, "ieee", "ieee")
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            ExactCuda._users -= 1
-            if not ExactCuda._users:
-                _switch(*ExactCuda._theirs)
+    theirs = _switch("error", False, "ieee", "ieee")
+    try:
+        yield
+    finally:
+        _switch(*theirs)
 
 
 def _switch(

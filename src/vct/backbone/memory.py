@@ -5,6 +5,8 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from vct.backbone.switches import shared
+
 GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 
@@ -12,6 +14,7 @@ KEEPING = {M_MMAP_THRESHOLD: 2**25, M_TRIM_THRESHOLD: 2**31 - 1, M_TOP_PAD: 2**2
 USUAL = {M_TRIM_THRESHOLD: 2**26, M_TOP_PAD: 2**17}  # where glibc settles among large blocks
 
 
+@shared
 @contextmanager
 def keeping_freed_memory() -> Iterator[None]:
     """So that each pass can use what the last one freed."""

@@ -142,14 +142,14 @@ class Backbone:
         with suppress(_SeenEnough):
             self.noise(z, t, self.empty, rule)
 
-    def gradients(self, loss: Tensor, noise: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """The gradients of a loss that depends on `inputs` through the prediction `noise`.
+    def gradients(self, loss: Tensor, output: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """The gradients of a loss that depends on `inputs` through a network's `output`.
 
-        They cross the UNet scaled by a power of two, since small ones vanish in float16.
+        They cross the network scaled by a power of two, since small ones vanish in float16.
         """
-        (slope,) = torch.autograd.grad(loss, noise)
+        (slope,) = torch.autograd.grad(loss, output)
         scale = 2 ** (-4 - slope.abs().max().clamp(min=1e-20).log2().ceil())
-        return [g.float() / scale for g in torch.autograd.grad(noise, inputs, scale * slope)]
+        return [g.float() / scale for g in torch.autograd.grad(output, inputs, scale * slope)]
 
     def require_finite(self, what: str, *tensors: Tensor) -> None:
         if not all(tensor.isfinite().all() for tensor in tensors):

@@ -118,7 +118,8 @@ class ModelSpec:
         """All that loading may read."""
         parts = [file for part in self.config(INDEX) for file in (self.folder / part).glob("*")]
         single = [self.checkpoint, self.checkpoint.with_suffix(".yaml")] if self.checkpoint else []
-        added = [path for path, _ in self.loras] + ([self.features_file] if self.features else [])
+        added = [file for path, _ in self.loras for file in lora_files(path)]
+        added += [self.features_file] if self.features else []
         return [self.folder / INDEX, self.folder / OWN_DEFAULTS, *parts, *single, *added]
 
     def check_kind(self) -> None:

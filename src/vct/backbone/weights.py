@@ -6,7 +6,6 @@ the whole network, and make up any tensor that is missing.
 
 import json
 import re
-import zipfile
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,6 +18,7 @@ from torch import Tensor, nn
 from vct.backbone.layers import Convolution, Linear, suits_products
 from vct.errors import explained
 from vct.files import open_tensors
+from vct.pickles import read_pickle
 
 READS_A_MAP = 16
 PICKLES = ".bin", ".ckpt", ".pt", ".pth"
@@ -53,7 +53,7 @@ def read_weights(path: Path) -> Mapping[str, Tensor]:
         return ChainMap(*(cast(Any, read_weights(shard)) for shard in files_of(path)))
     if path.suffix not in PICKLES:
         return TensorFile(path)
-    stored = _unpickled(path)
+    stored = read_pickle(path, is_checkpoint=True)
     stored = stored.get("state_dict", stored)
     return {name: tensor for name, tensor in stored.items() if isinstance(tensor, Tensor)}
 
@@ -67,29 +67,6 @@ def files_of(weights: Path) -> list[Path]:
     ):
         names = json.loads(weights.read_bytes())["weight_map"].values()
         return [weights.with_name(name) for name in sorted(set(names))]
-
-
-class _Inert:
-    """Stands in for whatever a pickle names beside its tensors, such as a trainer's callbacks."""
-
-    def __init__(self, *_: object) -> None:
-        pass
-
-    def __setstate__(self, _: object) -> None:
-        pass
-
-
-def _unpickled(path: Path) -> Any:
-    """None of its code is run or imported. Raises OSError or ValueError."""
-    try:
-        is_zip = zipfile.is_zipfile(path)
-        names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zip else []
-        with torch.serialization.safe_globals([(type("Inert", (_Inert,), {}), n) for n in names]):
-            return torch.load(path, "cpu", weights_only=True, mmap=is_zip)
-    except OSError:
-        raise
-    except Exception:  # a pickle can fail in any way
-        raise ValueError("it is damaged, or holds code besides its tensors") from None
 
 
 def from_single_file(path: Path, part: str, network: Any) -> Mapping[str, Tensor]:

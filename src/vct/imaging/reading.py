@@ -15,7 +15,7 @@ import xxhash
 from PIL import Image, ImageOps, UnidentifiedImageError
 from PIL.ExifTags import Base as Tag
 
-from vct.errors import VctError, explained, warn
+from vct.errors import VctError, explained, unread_format, warn
 from vct.files import PathLike
 from vct.imaging import tiffs
 from vct.imaging.colour import code_points, in_srgb
@@ -77,7 +77,7 @@ def open_picture(path: PathLike) -> Iterator[Image.Image]:
             image = Image.open(Path(path), formats=FORMATS)
         except UnidentifiedImageError:
             if kind := UNREAD.get(Path(path).suffix.lower()):
-                raise tiffs.unread(kind) from None
+                raise unread_format(kind) from None
             raise ValueError(f"it is damaged, or not a {', '.join(FORMATS)} picture") from None
         except Image.DecompressionBombError:
             raise ValueError(TOO_LARGE) from None
@@ -111,7 +111,7 @@ def read_picture(source: PictureSource) -> Picture:
         )
     with explained(f"cannot read {source}", Exception):  # the decoders raise many kinds
         if Path(source).suffix.lower() in RAW.split():  # of which Pillow would read a thumbnail
-            raise tiffs.unread(tiffs.RAW_FILE)
+            raise unread_format(tiffs.RAW_FILE)
         if deep := tiffs.read_deep_tiff(Path(source), MOST_PIXELS):
             return _as_shown(deep, str(source))
     with open_picture(source) as image:

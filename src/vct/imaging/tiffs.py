@@ -7,14 +7,12 @@ import numpy as np
 from PIL import Image
 from PIL.ExifTags import Base as Tag
 
+from vct.errors import unread_format
+
 SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 RAW_FILE = "a camera's raw file"
 WHITE_IS_ZERO, GREY, RGB = 0, 1, 2
 KEPT_TAGS = Tag.Orientation, Tag.ResolutionUnit, Tag.XResolution, Tag.YResolution
-
-
-def unread(kind: str) -> ValueError:
-    return ValueError(f"it is {kind}; export it as JPEG, PNG or TIFF")
 
 
 def read_deep_tiff(path: Path, most_pixels: int) -> Image.Image | None:
@@ -27,7 +25,7 @@ def read_deep_tiff(path: Path, most_pixels: int) -> Image.Image | None:
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first
         if page.is_dng or (page.is_reduced and page.subifds):
-            raise unread(RAW_FILE)
+            raise unread_format(RAW_FILE)
         is_deep = np.max(page.bitspersample) > 8 or page.sampleformat != 1
         is_known = page.photometric in (WHITE_IS_ZERO, GREY, RGB) and page.imagedepth == 1
         if not (is_deep and is_known) or page.imagewidth * page.imagelength > most_pixels:

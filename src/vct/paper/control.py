@@ -44,6 +44,11 @@ class EveryLayer:
         return self.rule(i, own, content[own.name])
 
 
+def injected_steps(self_ratio: float, cross_ratio: float, steps: int) -> tuple[int, int]:
+    """In how many of the T steps self-attention takes M*, and in how many cross-attention does."""
+    return steps_in(self_ratio, steps), steps_in(cross_ratio, steps + 1)
+
+
 @dataclass(frozen=True)
 class AttentionControl:
     """The paper's rule. Any `extra` rules are asked before it."""
@@ -58,9 +63,10 @@ class AttentionControl:
     def injected(self, i: int) -> frozenset[str]:
         """The layers that take M* in step i."""
         names: frozenset[str] = frozenset()
-        if i < steps_in(self.self_ratio, self.steps):
+        self_steps, cross_steps = injected_steps(self.self_ratio, self.cross_ratio, self.steps)
+        if i < self_steps:
             names |= self.layers.coarse
-        if i < steps_in(self.cross_ratio, self.steps + 1):
+        if i < cross_steps:
             names |= self.layers.cross
         return names
 

@@ -37,17 +37,16 @@ def fuse(
     """The main branch's z_T, with the guidance w[i] in step i."""
     t, a, z_star, u = schedule.t, schedule.a, content.path, content.embeddings
     z = z_star[0] if hooks.start is None else hooks.start
+    starts_as_content = u[0] is model.empty and z.equal(z_star[0])
     for i in Stage("translating", schedule.steps, progress):
         content_pass = content.passes.at(i, z_star[i], control.reads(i))
         rule = partial(control.attend, i, content=content_pass)
-        if w[i] == 1:  # e_src cancels
-            e = model.noise(z, t[i], c_ref.context, rule, c_ref.adapter)
-        elif u[i] is model.empty and z.equal(z_star[i]):  # e_src is the content's own pass
+        if w[i] == 1 or (i == 0 and starts_as_content):  # e_src cancels, or is the content's pass
+            e_src = content.passes.noise[i]
             e_ref = model.noise(z, t[i], c_ref.context, rule, c_ref.adapter)
-            e = guided(content.passes.noise[i], e_ref, w[i])
         else:
             e_src, e_ref = model.noise_pair(z, t[i], u[i], c_ref, rule)
-            e = guided(e_src, e_ref, w[i])
+        e = guided(e_src, e_ref, w[i])
         for hook in hooks.on_estimate:
             if (estimate := hook(i, clean(z, e, a[i]))) is not None:
                 e = noise_in(z, estimate, a[i])

@@ -53,14 +53,15 @@ def step_gradients(
     """A step's mean loss, and its gradients. The first of `weights` is the token vectors."""
     pixels = samples.weight[0].numel() * model.scale**2
     per_pass = max(model.pass_pixels // pixels, 1)
-    total, parts = 0.0, []
+    total, parts, context = 0.0, [], model.embed(weights[0])
     for part in zip(*(x.split(per_pass) for x in samples), strict=True):
-        loss, p = losses(model, Samples(*part), model.embed(weights[0]), rec_weight)
+        loss, p = losses(model, Samples(*part), context, rec_weight)
         model.require_finite("learning", loss)
         share = loss.sum() / len(samples.z)
         total += share.item()
-        parts.append(model.gradients(share, p, weights))
-    return total, [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
+        parts.append(model.gradients(share, p, [context, *weights[1:]]))
+    slope, *of_adapter = (sum(rest, first) for first, *rest in zip(*parts, strict=True))
+    return total, model.gradients((slope * context).sum(), context, weights[:1]) + of_adapter
 
 
 @torch.enable_grad()

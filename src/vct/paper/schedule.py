@@ -48,4 +48,5 @@ def move(z: Tensor, e: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 
 def guided(base: Tensor, toward: Tensor, w: float) -> Tensor:
-    return base + w * (toward - base)
+    """base + w·(toward − base). With w = 1, nothing of base is left, not even in rounding."""
+    return base.lerp(toward, w)
