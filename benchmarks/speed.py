@@ -8,7 +8,6 @@ import os
 import platform
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -112,7 +111,11 @@ def passes_in_turn(args: argparse.Namespace, where: tuple[Any, ...]) -> tuple[fl
     """The median seconds of our pass and of a stock one, which any drift then meets alike."""
     model, theirs = Bench(args, args.preset).model, stock.one_pass(*where)
     z = torch.randn(1, model.channels, 512 // model.scale, 512 // model.scale).to(model.device)
-    ours = keeping_freed_memory()(partial(model.noise, z, torch.tensor(500), model.empty))
+
+    def ours() -> None:
+        with keeping_freed_memory():
+            model.noise(z, torch.tensor(500), model.empty)
+
     _, *rounds = ([seconds(ours), seconds(theirs)] for _ in range(6))
     return median(x for x, _ in rounds), median(x for _, x in rounds)
 

@@ -12,7 +12,6 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import torch
-import xxhash
 from cachetools import LRUCache, cachedmethod
 from torch import Tensor
 
@@ -25,7 +24,7 @@ from vct.cache import CacheEntry
 from vct.concept import Blend, Concept
 from vct.errors import VctError
 from vct.imaging.reading import Picture
-from vct.imaging.tensors import luma, rescaled, resized, to_mask, to_pixels, working_size
+from vct.imaging.tensors import digest, luma, rescaled, resized, to_mask, to_pixels, working_size
 from vct.paper import inversion, learning
 from vct.paper.control import AttentionControl
 from vct.paper.inversion import ContentBranch
@@ -114,14 +113,14 @@ class Runtime:
     def dino(self) -> Dino:
         return Dino(self.spec.features_file, self.device)
 
-    @cachedmethod(attrgetter("_sights"), lambda _, *planes: tuple(map(_digest, planes)))
+    @cachedmethod(attrgetter("_sights"), lambda _, *planes: tuple(map(digest, planes)))
     def sight(self, pixels: Tensor, opacity: Tensor) -> Sight:
         return see(self.dino, pixels, opacity)
 
     def match(self, content: Sight, reference: Picture, settings: Settings) -> Match:
         planes, colours_only = self._planes(reference, settings), settings.redraw == "never"
         seed = None if colours_only else settings.seed
-        key = *map(_digest, (content.pixels, content.opacity, *planes)), seed
+        key = *map(digest, (content.pixels, content.opacity, *planes)), seed
         if key not in self._matches:
             theirs = self.sight(*planes)
             mirror = partial(self.sight, *(x.flip(3) for x in planes))
@@ -218,7 +217,7 @@ class Runtime:
             return [mixed(list(zip(textures, shares, strict=True))) for textures in by_region]
 
         pictures, shares = zip(*blend.pictures, strict=True)
-        where = [_digest(x) for area in areas for x in area]
+        where = [digest(x) for area in areas for x in area]
         return self._textures.get(
             (self._inputs(pictures, settings, settings.stroke_size), shares, where), make
         )
@@ -227,7 +226,7 @@ class Runtime:
         return [(self._manner(picture), share) for picture, share in blend.pictures]
 
     def faces(self, pixels: Tensor) -> Tensor:
-        return self._faces.get(_digest(pixels), lambda: find_faces(pixels))
+        return self._faces.get(digest(pixels), lambda: find_faces(pixels))
 
     def invert(
         self,
@@ -238,7 +237,7 @@ class Runtime:
         progress: OnProgress,
     ) -> ContentBranch:
         """Recent inversions are kept, so that another strength or ratio starts from fusion."""
-        key = _digest(pixels), settings.for_inversion
+        key = digest(pixels), settings.for_inversion
         for other, branch in list(self.inversions.items()):
             if other != key:
                 branch.passes.attention.clear()  # far larger than the rest of it
@@ -279,10 +278,6 @@ def _as_kept(reference: Picture) -> Picture:
     if width * height <= most:
         return Picture(reference.rgb, reference.alpha)
     return resized(reference, working_size((width, height), KEPT_SIDE, 1))
-
-
-def _digest(pixels: Tensor) -> tuple[bytes, torch.Size]:
-    return xxhash.xxh3_128_digest(pixels.numpy().tobytes()), pixels.shape
 
 
 def _room(branch: ContentBranch) -> int:

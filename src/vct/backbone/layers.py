@@ -1,5 +1,6 @@
 """Layers with PyTorch's output, by routines that are chosen for what the device does well."""
 
+from functools import cache
 from typing import Any, cast
 
 import torch
@@ -12,6 +13,7 @@ FEWEST_CHANNELS = 64  # with fewer, Winograd's method costs more than it saves
 FEWEST_PRODUCTS = 2**23  # for each tap, likewise
 FEW_ROWS = 256  # up to here, packing a weight is much of a product's time
 WIDE = 768  # channels
+QUICK_TO_TRANSPOSE = 2**16  # numbers
 ROWS_AT_ONCE = 2**12  # what a CPU's cache holds
 
 
@@ -33,6 +35,7 @@ class Convolution(nn.Conv2d):
         return super().forward(x)
 
 
+@cache
 def suits_products(device: torch.device, dtype: torch.dtype) -> bool:
     """Whether convolutions are quickest there as matrix products."""
     return device.type == "cpu" and dtype == torch.float32 and torch.backends.mkldnn.is_available()
@@ -81,6 +84,8 @@ class GroupNorm(nn.GroupNorm):
     def forward(self, x: Tensor) -> Tensor:
         if not suits_products(x.device, x.dtype):
             return super().forward(x)
+        if x.numel() <= QUICK_TO_TRANSPOSE:
+            return super().forward(x.contiguous())
         rows = x.movedim(1, -1).flatten(1, -2)
         centred = rows - self._by_group(rows.mean(1))
         squares = [part.square().sum(1) for part in centred.split(ROWS_AT_ONCE, 1)]

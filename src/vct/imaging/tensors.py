@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+import xxhash
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
@@ -159,3 +160,8 @@ def pixel_places(shape: Sequence[int]) -> Tensor:
     """[height, width]: each pixel's centre, as x + iy."""
     y, x = (torch.arange(side) + 0.5 for side in shape)
     return torch.complex(*torch.meshgrid(x, y, indexing="xy"))
+
+
+def digest(pixels: Tensor) -> tuple[bytes, torch.Size]:
+    """A key for caches."""
+    return xxhash.xxh3_128_digest(pixels.numpy().tobytes()), pixels.shape

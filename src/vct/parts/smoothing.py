@@ -1,12 +1,14 @@
 """The small pictures that colours are moved in, and smoothing that stops at their edges."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from vct.imaging.tensors import rescaled, working_size
 
-SIDE = 224  # of the square whose area they have
+SIDE = 224  # of the square whose area they have, at most
 EDGE, HAZE = 1.5, 5  # steps in CIELAB: one that stops smoothing, and a clear picture's mean one
 FIRM, GENTLE = 3000, 80  # strengths: how far values spread where there is no edge
 
@@ -38,5 +40,6 @@ class Smoother:
 
 def shrunk(planes: Tensor, like: Tensor) -> Tensor:
     """To the size at which the colours of the picture `like` are moved."""
-    width, height = working_size((like.size(3), like.size(2)), SIDE, 1)
+    side = min(SIDE, math.isqrt(like[0, 0].numel()))
+    width, height = working_size((like.size(3), like.size(2)), side, 1)
     return rescaled(planes, (height, width))

@@ -16,6 +16,7 @@ from vct.imaging.tensors import resized, to_levels, to_plane
 STRIDE = 16  # pixels between patches, which are twice as wide
 SEEN = 4  # pixels to a value of a patch's look, along a side
 STOCK, OFFERED = 2**14, 2**12  # patches cut from the references, and those that a row chooses among
+CHOICE = 16  # patches cut for each that is laid, at most
 CONTRAST, TONE = 0.35, 0.5  # their weights in a description, beside shape
 QUIET = 1.0  # a contrast, in levels of 255, that has no shape
 VARIETY = 0.04  # chance in a description, so that a flat area does not repeat one patch
@@ -44,9 +45,11 @@ class Stock:
     """What `sources`, grown by `zoom`, have beyond copies that are `finer` times as coarse."""
 
     def __init__(
-        self, sources: Sequence[Source], zoom: float, finer: float, rng: torch.Generator
+        self, sources: Sequence[Source], zoom: float, finer: float, area: int, rng: torch.Generator
     ) -> None:
-        parts = [_patches(source, zoom, finer, rng) for source in sources]
+        """It is to cover `area` pixels."""
+        count = min(STOCK, CHOICE * math.ceil(area / STRIDE**2))
+        parts = [_patches(source, zoom, finer, count, rng) for source in sources]
         looks, self.details = (torch.cat(x) for x in zip(*parts, strict=True))
         self.contrasts, self.rng = _contrasts(looks), rng
         self.descriptions = _described(looks, self.contrasts.median())
@@ -80,7 +83,7 @@ class Stock:
 
 
 def _patches(
-    source: Source, zoom: float, finer: float, rng: torch.Generator
+    source: Source, zoom: float, finer: float, among: int, rng: torch.Generator
 ) -> tuple[Tensor, Tensor]:
     """Their looks and details. The reference grows with the picture, but not past its own size."""
     scale = min(source.scale * zoom, 1)
@@ -90,7 +93,7 @@ def _patches(
     coarse = fine.resize((round(width / finer), round(height / finer)), Image.Resampling.LANCZOS)
     grey = to_levels(coarse.resize(fine.size, Image.Resampling.BICUBIC))
 
-    count = max(round(STOCK * source.share), 1)
+    count = max(round(among * source.share), 1)
     y, x = (torch.randint(side - SIDE + 1, [count], generator=rng) for side in (height, width))
     if picture.alpha is not None:
         y, x = _opaque_corners(to_plane(picture.alpha, fine.size), count, rng)

@@ -10,6 +10,7 @@ from torch import Tensor
 from vct.imaging.tensors import LUMA
 
 HALVINGS = 8  # 256 colours
+FEWEST_MEMBERS, MOST_MEMBERS = 16, 256  # the pixels that each is the mean of
 REACH = 0.11  # colours this close, on a scale of −1 to 1, move together
 BALANCE = 0.85  # 1 would force the palette's shares of each hue, and lay them in bands over a sky
 TREND = 0.25  # the range of lightness over which a typical hue is found
@@ -28,7 +29,8 @@ TO_YCC = torch.tensor([LUMA, [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
 def find_palette(pixels: Tensor, opacity: Tensor) -> Tensor:
     """[256, 3] bytes: colours that each stand for an equal share of what is visible."""
     shares = opacity.flatten().double().cumsum(0)
-    picks = torch.searchsorted(shares, (torch.arange(2**16) + 0.5) / 2**16 * shares[-1])
+    count = 2**HALVINGS * min(max(len(shares) // 2**HALVINGS, FEWEST_MEMBERS), MOST_MEMBERS)
+    picks = torch.searchsorted(shares, (torch.arange(count) + 0.5) / count * shares[-1])
     groups = pixels[0].flatten(1).T[picks][None]  # [groups, members, 3]
     for _ in range(HALVINGS):  # median cut, across each group's longest axis
         centred = groups - groups.mean(1, keepdim=True)

@@ -38,7 +38,7 @@ def enlarge_in_paint(
             is_flat = all(source.surface is Surface.FLAT for source in sources)
             image = _combed(image.resize((width, height), Image.Resampling.BICUBIC), is_flat)
         elif (steps - done) % 2:
-            stock = Stock(sources, zoom**share, zoom ** min(2 / steps, 1), rng)
+            stock = Stock(sources, zoom**share, zoom ** min(2 / steps, 1), width * height, rng)
         image = _step(image, (width, height), STEEPNESS ** (math.log2(zoom) / steps), stock)
     return image
 
