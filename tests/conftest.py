@@ -1,17 +1,21 @@
 import copy
 import gc
+import threading
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
-import xxhash
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 from hypothesis import settings
 from PIL import Image
 
 import vct
 from vct.backbone.features import Dino
+from vct.imaging.tensors import digest
+from vct.parts.seeing import see
+from vct.style.manner import Manner
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -23,25 +27,32 @@ SHARED = ROOT.parent / "shared"
 PHOTO, PAINTING = ROOT / "examples" / "astronaut.jpg", ROOT / "examples" / "starry_night.jpg"
 CAT = ROOT / "examples" / "chelsea.jpg"
 QUICK = {"size": 64, "steps": 3, "learn_steps": 2, "learn_batch": 2, "dtype": "float32"}
-QUICK_MINI = QUICK | {"polish": 3}  # which on another model would turn polishing on
+QUICK_MINI = {"size": 64, "polish": 2, "dtype": "float32"}  # by default it learns nothing
+LEARNING_MINI = QUICK_MINI | {"learn_steps": 1, "learn_batch": 1}
 
 
 def pytest_collection_finish():
     gc.freeze()  # or each collection walks through all that the libraries have defined
 
 
+def remembered(owner, name, key):
+    """Patch a pure function so that it runs once for each key. Each caller gets its own copy."""
+    function = cached(LRUCache(128), key, threading.Lock())(getattr(owner, name))
+    return mock.patch.object(owner, name, lambda *arguments: copy.deepcopy(function(*arguments)))
+
+
+def _weights(tensors):
+    """Tells networks apart, without reading all of them."""
+    return tuple((x.device, x.dtype, *x.flatten()[:2].tolist()) for x in tensors)
+
+
 @pytest.fixture(scope="session", autouse=True)
-def dino_sees_each_picture_once():
-    """Many tests load `lite` afresh, and show it the same few pictures."""
-    seen, look = LRUCache(64), Dino.__call__
-
-    def remembering(dino, pixels):
-        key = dino.device, pixels.shape, xxhash.xxh3_128_digest(pixels.numpy().tobytes())
-        if key not in seen:
-            seen[key] = look(dino, pixels)
-        return copy.deepcopy(seen[key])
-
-    with mock.patch.object(Dino, "__call__", remembering):
+def each_picture_is_judged_once():
+    """Many tests load a model afresh, and show it the same few pictures at full size."""
+    with (
+        remembered(Dino, "__call__", lambda dino, x: (_weights(dino.weights.values()), digest(x))),
+        remembered(Manner, "of", lambda critic, x: (_weights(critic.parameters()), x.digest)),
+    ):
         yield
 
 
@@ -50,6 +61,13 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("VCT_CACHE", str(folder))
     return folder / "concepts"
+
+
+@pytest.fixture
+def rough_judges(monkeypatch):
+    """For tests that need scores and matched parts, and not good ones."""
+    monkeypatch.setattr("vct.runtime.see", partial(see, side=224))
+    monkeypatch.setattr("vct.evaluation.scores.SIDE", 128)
 
 
 @pytest.fixture(scope="session")

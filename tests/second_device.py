@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_map
 
 DEVICE = torch.device("mps")
 MAY_MIX = {
@@ -22,6 +22,11 @@ def is_there(x):
     return isinstance(x, Tensor) and hasattr(x.untyped_storage(), "is_there")
 
 
+def _leaves(values):
+    for x in values:
+        yield from _leaves(x) if isinstance(x, list | tuple) else [x]
+
+
 def _names_it(x):
     return isinstance(x, str | torch.device) and str(x) == str(DEVICE)
 
@@ -33,6 +38,15 @@ def _placed(x, there):
     return x
 
 
+def conv2d(x, weight, bias=None, *layout, exact=F.conv2d, **options):
+    """It sums in float32 and then rounds, as a GPU does. A CPU's own float16 is very slow."""
+    if x.dtype != torch.float16:
+        return exact(x, weight, bias, *layout, **options)
+    assert weight.dtype == x.dtype, "conv2d mixes precisions"
+    bias = None if bias is None else bias.float()
+    return exact(x.float(), weight.float(), bias, *layout, **options).half()
+
+
 class SecondDevice(TorchFunctionMode):
     """A storage carries the mark, so that views and parameters share it."""
 
@@ -40,7 +54,7 @@ class SecondDevice(TorchFunctionMode):
 
     def __torch_function__(self, func, _types, args=(), kwargs=None):
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        leaves = tree_leaves((args, kwargs))
+        leaves = list(_leaves([*args, *kwargs.values()]))
         tensors = [x for x in leaves if isinstance(x, Tensor)]
         is_named, there = any(map(_names_it, leaves)), any(map(is_there, tensors))
         if not (is_named or there) or func is torch.device or name == "_parse_to":
@@ -63,6 +77,6 @@ class SecondDevice(TorchFunctionMode):
             return _placed(result, is_there(args[0]))
         assert is_named or all(is_there(x) or not x.ndim for x in tensors), f"{name} mixes devices"
         self.products += name in ("linear", "conv2d")
-        for x in tree_leaves(result):
+        for x in _leaves([result]):
             _placed(x, is_named or "device" not in kwargs)
         return result

@@ -18,8 +18,9 @@ from vct.result import recipe_of_picture
 from vct.settings import DECLARED
 
 MODEL = ["--model", "mini", "--size", "64"]
-LEARN = [*MODEL, "--learn-steps", "2"]
-TRANSLATE = [*LEARN, "--steps", "2", "--reference", str(PAINTING)]
+LEARN = [*MODEL, "--learn-steps", "1", "--learn-batch", "1"]
+DRAW = [*MODEL, "--steps", "2", "--polish", "2"]
+TRANSLATE = [*DRAW, "--reference", str(PAINTING)]
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +69,7 @@ def test_style_points_to_reference(capsys):
 
 
 def test_a_run_shows_progress_and_no_library_noise():
-    command = [sys.executable, "-m", "vct", "translate", "a.png", "-o", "b.png", *TRANSLATE]
+    command = [sys.executable, "-m", "vct", "translate", "a.png", "-o", "b.png", *TRANSLATE, *LEARN]
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     lines = [line for line in (run.stdout + run.stderr).splitlines() if line.strip()]
     assert lines[-1] == "wrote b.png" and all(line.strip().endswith("left") for line in lines[1:-1])
@@ -84,15 +85,15 @@ def test_learn_then_translate_equals_translating_from_the_reference(capsys):
     assert main([*learn, "--tokens", "2"]) == 1
     assert len(Concept.load("c.safetensors").vectors) == 3
 
-    main(["translate", "a.png", "-o", "1.png", "--concept", "c.safetensors", "--steps=2", *MODEL])
-    main(["translate", "a.png", "-o", "2.png", *TRANSLATE])
+    main(["translate", "a.png", "-o", "1.png", "--concept", "c.safetensors", *DRAW])
+    main(["translate", "a.png", "-o", "2.png", *TRANSLATE, *LEARN])
     assert Image.open("1.png").tobytes() == Image.open("2.png").tobytes()
     assert "learning" not in capsys.readouterr().err
 
 
 def test_an_option_overrides_its_preset():
     options = ["--preset=paper", "--guidance=2", "--content-iterations=1", "--init=an oil painting"]
-    assert main(["translate", "a.png", "-o", "b.png", *TRANSLATE, *options]) == 0
+    assert main(["translate", "a.png", "-o", "b.png", *TRANSLATE, *LEARN, *options]) == 0
     settings = recipe_of_picture(Path("b.png")).settings
     assert (settings["guidance"], settings["steps"], settings["learn_rate"]) == (2, 2, 2e-3)
 
@@ -204,7 +205,7 @@ def test_concepts_blend_by_the_weights_after_their_names(capsys):
     main(["learn", str(PAINTING), "-o", "c:1.safetensors", *LEARN])
     main(["learn", "a.png", str(PAINTING), "-o", "d.safetensors", *LEARN])
     blend = ["--concept=c:1.safetensors", "--concept=d.safetensors:3"]
-    assert main(["translate", "a.png", "-o", "b.png", *blend, "--steps=2", *MODEL]) == 0
+    assert main(["translate", "a.png", "-o", "b.png", *blend, *DRAW]) == 0
     inputs = recipe_of_picture(Path("b.png")).inputs
     assert inputs["concept"].endswith("x 0.25") and inputs["concept 2"].endswith("x 0.75")
     assert main(["inspect", "d.safetensors", "--json"]) == 0
@@ -231,7 +232,7 @@ def test_a_killed_job_is_finished_by_the_same_command_with_the_same_pictures(cap
     Path("in").mkdir()
     for k in range(12):
         small(PHOTO, (64 + k, 64)).save(f"in/{k:02}.png")
-    command = ["translate", "in", "-o", "out", "--json", *TRANSLATE]
+    command = ["translate", "in", "-o", "out", "--json", *TRANSLATE, *LEARN]
     with subprocess.Popen([sys.executable, "-m", "vct", *command], stdout=subprocess.PIPE) as job:
         job.stdout.readline()
         job.kill()
@@ -239,7 +240,7 @@ def test_a_killed_job_is_finished_by_the_same_command_with_the_same_pictures(cap
     assert main(command) == 0
     statuses = [json.loads(line)["status"] for line in capsys.readouterr().out.splitlines()]
     assert 0 < before < 12 and statuses == ["already done"] * before + ["written"] * (12 - before)
-    main(["translate", "in/11.png", "-o", "alone.png", *TRANSLATE])
+    main(["translate", "in/11.png", "-o", "alone.png", *TRANSLATE, *LEARN])
     assert Path("alone.png").read_bytes() == Path("out/11-png.png").read_bytes()
 
 

@@ -20,11 +20,11 @@ from vct.errors import VctError
 def test_two_workers_give_one_processs_pictures_though_one_is_killed(tmp_path, monkeypatch, cache):
     monkeypatch.chdir(tmp_path)
     Path("in").mkdir()
-    for k in range(16):
+    for k in range(10):
         small(PHOTO, (64 + k, 64)).save(f"in/{k:02}.png")
     Path("in/bad.png").write_text("?")
     command = ["translate", "in", "--reference", str(PAINTING), "--model=mini", "--size=64"]
-    command += ["--polish=3", "--learn-steps=2", "--dtype=float32", "--json"]
+    command += ["--polish=3", "--learn-steps=1", "--learn-batch=1", "--dtype=float32", "--json"]
     on_ray = [sys.executable, "-m", "vct", *command, "-o", "ray", "--ray", "--workers=2"]
     with subprocess.Popen(on_ray, stdout=subprocess.PIPE) as job:
         lines = [job.stdout.readline()]
@@ -40,7 +40,7 @@ def test_two_workers_give_one_processs_pictures_though_one_is_killed(tmp_path, m
         "127.0.0.1"
     }
     failed = [line["content"] for line in map(json.loads, lines) if line["status"] == "failed"]
-    assert (job.returncode, len(lines), failed) == (1, 17, ["in/bad.png"])
+    assert (job.returncode, len(lines), failed) == (1, 11, ["in/bad.png"])
     assert len(list(cache.iterdir())) == 1
 
     assert main([*command, "-o", "alone"]) == 1

@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 import vct
-from tests.conftest import PAINTING, PHOTO, QUICK, QUICK_MINI, THIN, relative_error, small
+from tests.conftest import PAINTING, PHOTO, QUICK, THIN, relative_error, small
 from vct import Concept, VctError, VctWarning
 from vct import cache as cache_module
 from vct.imaging.reading import Picture
@@ -37,8 +37,10 @@ def test_a_file_gives_back_all_of_a_concept(mini, tmp_path):
     assert (record["format"], record["model"]["name"]) == (1, "mini")
     assert record["settings"]["learn_steps"] == 2 and len(header["vct.palette"].split()) == 256
 
-    direct = mini.translate(small(PHOTO), PAINTING, **QUICK_MINI)
-    stored = mini.translate(small(PHOTO), concept=tmp_path / "unet.style.safetensors", **QUICK_MINI)
+    direct = mini.translate(small(PHOTO), PAINTING, **QUICK, polish=2)
+    stored = mini.translate(
+        small(PHOTO), concept=tmp_path / "unet.style.safetensors", **QUICK, polish=2
+    )
     assert direct.image.tobytes() == stored.image.tobytes()
 
 

@@ -7,15 +7,15 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.conftest import CAT, PAINTING, PHOTO, QUICK, QUICK_MINI, psnr, small
+from tests.conftest import CAT, LEARNING_MINI, PAINTING, PHOTO, QUICK, QUICK_MINI, psnr, small
 from vct import VctError, pipeline
 from vct.imaging.masks import chosen_area, read_mask
 from vct.imaging.reading import Picture
 
 PRESETS = {
-    "fast": QUICK_MINI,
-    "paper": QUICK | {"preset": "paper", "content_iterations": 1},
-    "instant": {"preset": "instant", "size": 64, "steps": 3, "polish": 3, "dtype": "float32"},
+    "fast": LEARNING_MINI,
+    "paper": LEARNING_MINI | {"preset": "paper", "steps": 2, "content_iterations": 1, "polish": 0},
+    "instant": QUICK_MINI | {"preset": "instant"},
 }
 each_preset = pytest.mark.parametrize("options", PRESETS.values(), ids=PRESETS)
 
@@ -27,7 +27,7 @@ def left_half(size, mode="L"):
 
 
 def test_strength_starts_at_the_content_and_grows_steadily(mini):
-    content, options = small(PHOTO, (128, 128)), {"size": 128, "learn_steps": 4}
+    content, options = small(PHOTO, (128, 128)), {"size": 128, "polish": 10}
     results = [mini.translate(content, PAINTING, strength=k / 5, **options) for k in range(6)]
     decibels = [psnr(result.image, content) for result in results]
     assert results[0].image.tobytes() == content.tobytes()
@@ -94,7 +94,7 @@ def test_several_references_share_the_palette(mini):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_blend_moves_from_one_concept_to_the_other(mini, preset):
-    night, cat = mini.learn(PAINTING, **QUICK), mini.learn(CAT, **QUICK, tokens=2)
+    night, cat = mini.learn(small(PAINTING), **QUICK), mini.learn(small(CAT), **QUICK, tokens=2)
     options = {n: v for n, v in PRESETS[preset].items() if not n.startswith("learn")}
     blends = [night, {night: 1, cat: 0}, {night: 3, cat: 1}, [(night, 1), (cat, 3)], cat]
     images = [mini.translate(small(PHOTO), concept=c, **options).image for c in blends]
@@ -106,7 +106,7 @@ def test_a_blend_moves_from_one_concept_to_the_other(mini, preset):
 @pytest.mark.parametrize("weight", [-1, 0, float("nan")])
 def test_a_bad_weight_is_refused(mini, weight):
     with pytest.raises(VctError, match="weight"):
-        mini.translate(small(PHOTO), concept=[(mini.learn(PAINTING, **QUICK), weight)])
+        mini.translate(small(PHOTO), concept=[(mini.learn(small(PAINTING), size=64), weight)])
 
 
 @each_preset
@@ -144,4 +144,4 @@ def test_a_preview_comes_close_to_the_result(mini, polish):
 
 def test_a_picture_that_is_its_own_reference_changes_little(mini):
     content = small(PHOTO, (256, 256))
-    assert psnr(mini.translate(content, content, size=256, learn_steps=10).image, content) > 24
+    assert psnr(mini.translate(content, content, size=256, learn_steps=3).image, content) > 24

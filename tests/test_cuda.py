@@ -34,7 +34,7 @@ def afresh(tmp_path_factory, monkeypatch):
 def test_each_family_and_preset_agrees_with_the_cpu(afresh, family, preset):
     model = family if family == "mini" else make_pipeline(family)
     inputs = small(PHOTO), [small(PAINTING), small(PHOTO)]
-    options = PRESETS[preset] | {"mask": left_half((96, 80)), "polish": 0}
+    options = PRESETS[preset] | {"mask": left_half((96, 80)), "polish": 0, "steps": 3}
     expected = afresh(model, "cpu").translate(*inputs, **options).image
     found = {
         dtype: psnr(afresh(model).translate(*inputs, **options | {"dtype": dtype}).image, expected)

@@ -1,6 +1,7 @@
 """Choosing a device, and every command on a pretended GPU in half precision."""
 
 import shutil
+from contextlib import contextmanager
 
 import pytest
 import torch
@@ -8,11 +9,12 @@ import torch
 import vct
 from tests.conftest import CAT, PAINTING, PHOTO, QUICK, ROOT, THIN, psnr, small
 from tests.families import make_pipeline
-from tests.second_device import DEVICE, SecondDevice
+from tests.second_device import DEVICE, SecondDevice, conv2d
 from tests.test_controls import PRESETS, left_half
 from tests.test_models import add_safety_checker
 from vct import VctError, VctWarning
 from vct.backbone.devices import choose_device
+from vct.backbone.switches import shared
 from vct.cli.main import main
 
 
@@ -20,6 +22,7 @@ from vct.cli.main import main
 def gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.nn.functional, "conv2d", conv2d)
     return SecondDevice()
 
 
@@ -33,7 +36,7 @@ def test_the_pretended_device_refuses_a_mix(gpu):
 def test_each_preset_agrees_with_the_cpu(gpu, family, preset):
     model = family if family == "mini" else make_pipeline(family)
     inputs = small(PHOTO), [small(PAINTING), small(PHOTO)]
-    options = PRESETS[preset] | {"mask": left_half((96, 80)), "polish": 0}
+    options = PRESETS[preset] | {"mask": left_half((96, 80)), "polish": 0, "steps": 3}
     expected = vct.load(model, device="cpu").translate(*inputs, **options).image
     translator = vct.load(model)
     with gpu:
@@ -46,7 +49,7 @@ def test_each_preset_agrees_with_the_cpu(gpu, family, preset):
     "command",
     [
         "translate {cat} --reference {panda} --model lite --reference-select 300,200",
-        "translate {examples}/hopper.jpg --reference {examples}/tanguy.jpg --model lite --polish 2",
+        "translate {examples}/hopper.jpg --reference {examples}/tanguy.jpg --model lite --polish 1",
         "translate {cat} --reference {painting} --model lite --preset photo",
         "translate {cat} --reference {painting} --model {checked} --steps 2 --learn-steps 1",
         "learn {painting} --model mini --learn-steps 1 --learn-batch 1 -o {out}.safetensors",
@@ -54,6 +57,7 @@ def test_each_preset_agrees_with_the_cpu(gpu, family, preset):
         "evaluate {cat} --content {cat} --reference {painting}",
     ],
 )
+@pytest.mark.usefixtures("rough_judges")
 def test_each_command_runs_on_it(gpu, tmp_path, command):
     small(CAT).save(tmp_path / "cat.png")
     add_safety_checker(checked := shutil.copytree(THIN, tmp_path / "model"), threshold=2)
@@ -119,3 +123,22 @@ def test_running_out_of_main_memory_is_a_message(mini, monkeypatch):
     monkeypatch.setattr("vct.pipeline.translate", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(VctError, match="not enough memory"), pytest.warns(VctWarning):
         mini.translate(small(PHOTO), PAINTING, **QUICK)
+
+
+def test_a_shared_switch_holds_until_its_last_user_leaves():
+    events = []
+
+    @shared
+    @contextmanager
+    def switch():
+        events.append("on")
+        yield
+        events.append("off")
+
+    first, second = switch(), switch()
+    first.__enter__()
+    with second:
+        first.__exit__(None, None, None)
+        assert events == ["on"]
+    with switch():
+        assert events == ["on", "off", "on"]

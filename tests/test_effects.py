@@ -76,7 +76,20 @@ def test_a_sweep_names_what_is_idle_in_every_cell(thin):
 def test_an_export_from_mini_is_said_to_give_no_style(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     model = ["--model=mini", "--size=64"]
-    assert main(["learn", str(PAINTING), "-o", "c.safetensors", "--learn-steps=1", *model]) == 0
+    assert (
+        main(
+            [
+                "learn",
+                str(PAINTING),
+                "-o",
+                "c.safetensors",
+                "--learn-steps=1",
+                "--learn-batch=1",
+                *model,
+            ]
+        )
+        == 0
+    )
     assert main(["export", "c.safetensors", "-o", "out"]) == 0
     command = ["translate", str(PHOTO), "--steps=2", *model, "--overwrite", "-o", "a.png"]
     assert main([*command, "--concept=out/c.safetensors"]) == 0

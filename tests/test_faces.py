@@ -44,7 +44,10 @@ def test_strokes_are_gentle_on_a_face_and_untouched_beside_it(seed, boldness):
 
 
 def test_mini_spares_the_face_and_paints_the_rest(mini):
-    head, options = ASTRONAUT.crop((128, 0, 320, 224)), {"preset": "instant", "size": 208}
+    head, options = (
+        ASTRONAUT.crop((128, 0, 320, 224)),
+        {"preset": "instant", "size": 208, "polish": 8},
+    )
     bold, gentle = (
         mini.translate(head, PAINTING, keep_colors=True, **options, **more).image
         for more in ({"spare_faces": 0}, {})

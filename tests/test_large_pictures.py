@@ -29,13 +29,13 @@ def test_tiles_cover_all_fade_only_into_finished_work_and_add_little(height, wid
 def test_tiles_leave_no_seam(mini, monkeypatch):
     monkeypatch.setitem(mini.spec.__dict__, "resolution", 256)
     grey, reports = Image.new("RGB", (480, 224), "grey"), []
-    options = {"preset": "instant", "size": 328, "progress": reports.append}
+    options = {"preset": "instant", "size": 328, "polish": 10, "progress": reports.append}
     result = np.asarray(mini.translate(grey, PAINTING, **options).image.convert("L"), float)
     steps = np.abs(np.diff(result)).mean(0)
     overlap, elsewhere = steps[224:256], np.r_[steps[32:192], steps[288:-32]]
     assert overlap.mean() == pytest.approx(elsewhere.mean(), rel=0.3)
     assert overlap.max() < 1.2 * elsewhere.max()
-    for stage, total in {"translating": 12, "polishing": 40}.items():
+    for stage, total in {"translating": 12, "polishing": 20}.items():
         done = [r.done for r in reports if r.stage == stage]
         assert done == sorted(done) and done[-1] == total
 

@@ -15,7 +15,7 @@ from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
 from scipy.ndimage import gaussian_filter
 from torch.nn import functional as F
 
-from tests.conftest import PAINTING, PHOTO, QUICK, THIN, relative_error, small
+from tests.conftest import PAINTING, PHOTO, QUICK, QUICK_MINI, THIN, relative_error, small
 from vct.backbone import adapter, kernels
 from vct.backbone.layers import Doubling
 from vct.imaging.reading import read_picture
@@ -177,6 +177,11 @@ def test_a_second_picture_of_other_settings_reuses_the_inversion(mini):
     stages = []
     for options in ({}, {"strength": 0.3}, {"self_attention": 0.4}, {"depth": 0.5}):
         reports = []
-        mini.translate(small(PHOTO, (71, 64)), PAINTING, progress=reports.append, **QUICK | options)
+        mini.translate(
+            small(PHOTO, (71, 64)),
+            PAINTING,
+            progress=reports.append,
+            **QUICK_MINI | {"steps": 3} | options,
+        )
         stages.append("inverting" in {report.stage for report in reports})
     assert stages == [True, False, False, True]

@@ -19,7 +19,7 @@ from safetensors.torch import load_file, save_file
 from transformers import CLIPConfig
 
 import vct
-from tests.conftest import PAINTING, PHOTO, QUICK, THIN, psnr, small
+from tests.conftest import LEARNING_MINI, PAINTING, PHOTO, QUICK, THIN, psnr, small
 from vct import FlaggedError, VctError
 from vct.backbone.model import Backbone
 from vct.cli.main import main
@@ -108,15 +108,12 @@ def test_files_as_the_libraries_wrote_them_in_2022_load(folder, thin):
     assert ours.image == theirs.image
 
 
-def test_a_model_loads_while_a_library_builds_an_empty_one_elsewhere():
+def test_a_model_loads_while_a_library_builds_an_empty_one_elsewhere(mini):
     """Such loaders patch PyTorch for every thread."""
     with accelerate.init_empty_weights():
         translator = vct.load("mini", device="cpu")
-        result = translator.translate(small(PHOTO), PAINTING, **QUICK)
-    assert (
-        result.image
-        == vct.load("mini", device="cpu").translate(small(PHOTO), PAINTING, **QUICK).image
-    )
+        result = translator.translate(small(PHOTO), PAINTING, **LEARNING_MINI)
+    assert result.image == mini.translate(small(PHOTO), PAINTING, **LEARNING_MINI).image
 
 
 def _drop_a_tensor(folder):

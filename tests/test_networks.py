@@ -51,11 +51,12 @@ def test_winograd_and_its_gradient_are_pytorchs_convolution(batch, height, width
 
 
 @given(st.integers(1, 2), st.integers(1, 90), st.integers(2, 90), st.sampled_from([0, 30]))
+@example(2, 90, 90, 30)  # in several parts
 def test_the_group_norm_and_its_gradient_keep_their_digits(batch, height, width, offset):
     torch.manual_seed(height)
-    ours, x = layers.GroupNorm(3, 12), torch.randn(batch, height, width, 12) + offset
+    ours, x = layers.GroupNorm(3, 48), torch.randn(batch, height, width, 48) + offset
     weight, bias = (torch.nn.init.normal_(p).double() for p in ours.parameters())
-    x, slope = x.movedim(3, 1).requires_grad_(), torch.randn(batch, 12, height, width)
+    x, slope = x.movedim(3, 1).requires_grad_(), torch.randn(batch, 48, height, width)
     results = ours(x), F.group_norm(x.double(), 3, weight, bias)
     gradients = [torch.autograd.grad(y, x, slope.to(y))[0] for y in results]
     assert relative_error(*results) < 5e-6 > relative_error(*gradients)

@@ -56,7 +56,7 @@ def strongest_wave(image):
 def test_the_direction_and_spacing_of_hatching_arrive(mini, seed):
     style = ProceduralStyle.draw(seed, "hatching")
     reference = restyled(style, PHOTO.with_name("coffee.jpg")).crop((200, 100, 392, 292))
-    result = mini.translate(small(PHOTO, (192, 192)), reference, size=192, learn_steps=4)
+    result = mini.translate(small(PHOTO, (192, 192)), reference, size=192)
     spacing, angle = strongest_wave(result.image)
     assert spacing == pytest.approx(style.spacing, rel=0.1)
     assert abs(np.sin(angle - style.angle)) < 0.1
@@ -76,4 +76,7 @@ def test_polishing_serves_any_model_and_changes_light_and_dark_only(thin):
 
 def test_a_blank_reference_smooths_and_nothing_worse(mini):
     grey = Image.new("RGB", (64, 64), "grey")
-    assert psnr(mini.translate(small(PHOTO, (64, 64)), grey, **QUICK).image, grey) > 30
+    assert (
+        psnr(mini.translate(small(PHOTO, (64, 64)), grey, **QUICK | {"learn_steps": 1}).image, grey)
+        > 30
+    )

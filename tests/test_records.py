@@ -22,12 +22,20 @@ from vct.cache import CacheEntry
 from vct.cli.main import main
 from vct.files import write_atomically
 
-SMALL = ["--model=mini", "--size=64", "--learn-steps=1"]
+SMALL = ["--model=mini", "--size=64"]
 DRAW = ["a.png", f"--reference={PAINTING}", *SMALL, "--steps=2", "--polish=2"]
 COMMANDS = {
     "translate": ["translate", *DRAW, "-o", "b.png"],
     "sweep": ["sweep", *DRAW, "-o", "b.png"],
-    "learn": ["learn", "a.png", *SMALL, "-o", "b.safetensors"],
+    "learn": [
+        "learn",
+        "a.png",
+        *SMALL,
+        "--learn-steps=1",
+        "--learn-batch=1",
+        "-o",
+        "b.safetensors",
+    ],
 }
 
 
@@ -153,7 +161,7 @@ def call(translator, verb, content, reference, **options):
         if verb == "cancel" and report.stage == "translating" and report.done:
             raise InterruptedError
 
-    options = {"size": 64, "steps": 2, "polish": 2, "dtype": "float32"} | options
+    options = {"size": 64, "steps": 2, "polish": 1, "dtype": "float32"} | options
     options |= {"learn_steps": int(verb == "learn" or "preset" not in options), "learn_batch": 1}
     if verb == "learn":
         return translator.learn(small(reference), **options).vectors.zero_()  # it is the caller's

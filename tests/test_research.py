@@ -11,13 +11,13 @@ from diffusers import StableDiffusionPipeline
 from PIL import Image
 
 import vct
-from tests.conftest import PAINTING, PHOTO, QUICK, QUICK_MINI, THIN, psnr, small
+from tests.conftest import LEARNING_MINI, PAINTING, PHOTO, QUICK, QUICK_MINI, THIN, psnr, small
 from tests.families import make_pipeline
 from tests.oracle import Oracle
 from vct import VctError
 from vct.imaging.reading import read_picture
 
-TUNED = QUICK | {"content_iterations": 1, "adapter_rank": 2, "polish": 2}
+TUNED = LEARNING_MINI | {"steps": 2, "content_iterations": 1, "adapter_rank": 2}
 
 
 def state(pipeline):
@@ -142,7 +142,7 @@ def test_a_callers_modes_change_nothing(mode, tmp_path, monkeypatch):
         monkeypatch.setenv("VCT_CACHE", str(tmp_path / str(k)))
         with context():
             mini, reports = vct.load("mini", device="cpu"), []
-            mini.learn(PAINTING, size=64, learn_steps=1, dtype="float32").save(
+            mini.learn(PAINTING, size=64, learn_steps=1, learn_batch=1, dtype="float32").save(
                 tmp_path / "c.safetensors"
             )
             concept = vct.Concept.load(tmp_path / "c.safetensors")
@@ -155,7 +155,7 @@ def test_a_callers_modes_change_nothing(mode, tmp_path, monkeypatch):
 
 def test_results_and_sweeps_show_themselves(mini):
     result = mini.translate(small(PHOTO), PAINTING, **QUICK_MINI)
-    sweep = vct.Sweep(mini, [small(PHOTO)], [PAINTING], **QUICK)
+    sweep = vct.Sweep(mini, [small(PHOTO)], [PAINTING], **QUICK_MINI)
     shown = [
         Image.open(io.BytesIO(x._repr_png_())).tobytes() for x in (result, sweep, sweep.draw())
     ]

@@ -64,12 +64,13 @@ def test_the_answer_score_sees_direction_spacing_and_palette_but_not_phase(score
     )
 
 
-def test_evaluate_pairs_a_sweeps_results_with_their_inputs(tmp_path, monkeypatch, capsys, score):
+@pytest.mark.usefixtures("rough_judges")
+def test_evaluate_pairs_a_sweeps_results_with_their_inputs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     small(PHOTO).save("a.png")
     assert main(["pattern", "dots", str(CAT), "-o", "dots.png"]) == 0
     inputs = ["--reference", "dots.png", str(PAINTING)]
-    quick = "--model mini --preset instant --size 64 --steps 2 --vary strength=0,1 -o grid.png"
+    quick = "--model mini --preset instant --size 64 --polish 2 --vary strength=0,1 -o grid.png"
     assert main(["sweep", "a.png", *inputs, *quick.split(), "--results", "cells"]) == 0
     command = ["evaluate", "cells", "--content", "a.png", str(CAT), *inputs]
     assert main([*command, "--json", "s.json", "--sheet", "s.png"]) == 0
@@ -79,6 +80,7 @@ def test_evaluate_pairs_a_sweeps_results_with_their_inputs(tmp_path, monkeypatch
         (r["reference"] == "dots.png", "a.png") for r in report["results"]
     ]
     last = report["results"][-1]
+    score = vct.Scorer("cpu")
     assert last["scores"]["texture"] == score(last["result"], "a.png", last["reference"]).texture
     assert report["means"]["strength 0.0"]["structure"] == pytest.approx(0, abs=1e-5)
     assert "mean of strength 1.0" in capsys.readouterr().out and Image.open("s.png").width > 1000
@@ -87,6 +89,7 @@ def test_evaluate_pairs_a_sweeps_results_with_their_inputs(tmp_path, monkeypatch
     assert "is not among those given" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("rough_judges")
 def test_the_checkup_reports_each_application_in_each_preset(tmp_path, capsys):
     assert main(["check", f"--model={THIN}", "--size=64", "--shorten=0.005", f"-o{tmp_path}"]) == 0
     report = (tmp_path / "report.md").read_text()

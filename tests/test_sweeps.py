@@ -44,7 +44,13 @@ def test_every_cell_is_checked_before_any_work(mini, vary, message):
 
 def test_a_grid_is_left_as_done_and_typed_text_never_becomes_a_path(tmp_path, capsys):
     command = ["sweep", str(PHOTO), "--reference", str(PAINTING), "--model", "mini", "--size=64"]
-    command += ["--learn-steps=1", "--steps=2", "-o", str(tmp_path / "grid.jpg")]
+    command += [
+        "--learn-steps=1",
+        "--learn-batch=1",
+        "--polish=1",
+        "-o",
+        str(tmp_path / "grid.jpg"),
+    ]
     varied = [
         "--vary",
         "init=../../up,a",

@@ -59,16 +59,19 @@ def test_equal_weights_are_the_same_model_whatever_the_sign_of_their_zeros(tmp_p
     assert vct.load(tmp_path / "below").model == vct.load(tmp_path / "above").model
 
 
-def test_each_design_trains_another_model(pictures, tmp_path):
+def test_each_design_trains_another_model(pictures, tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "report", lambda *_: "")
     names = [name for name in DESIGNS if name != "narrow"]
     steps = "--steps=6", "--copy-from=6"
     models = [trained(pictures, tmp_path / n, f"--design={n}", *steps).model for n in names]
     assert len({model.fingerprint for model in models}) == len(names)
 
 
-def test_distilling_lowers_the_error_and_writes_a_critic(pictures, tmp_path, capsys):
+def test_distilling_lowers_the_error_and_writes_a_critic(pictures, tmp_path, capsys, monkeypatch):
+    varied = distil.varied
+    monkeypatch.setattr(distil, "varied", lambda crops, rng, _side: varied(crops, rng, 32))
     for steps in (1, 40):
-        distil.main([str(pictures), str(tmp_path / "critic"), f"--steps={steps}", "--size=32"])
+        distil.main([str(pictures), str(tmp_path / "critic"), f"--steps={steps}"])
     first, last = (float(line.split()[2]) for line in capsys.readouterr().out.splitlines())
     assert last < 0.9 * first
     assert load_file(tmp_path / "critic").keys() == load_file(critic.WEIGHTS).keys()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import vct
-from tests.conftest import PAINTING, PHOTO, QUICK, QUICK_MINI, THIN, psnr, small
+from tests.conftest import LEARNING_MINI, PAINTING, PHOTO, QUICK, QUICK_MINI, THIN, psnr, small
 from vct import VctError
 
 
@@ -53,13 +53,13 @@ def test_the_seed_decides_the_picture(tmp_path, monkeypatch):
     for run, seed in enumerate([1, 1, 2]):
         monkeypatch.setenv("VCT_CACHE", str(tmp_path / str(run)))
         torch.manual_seed(run)
-        result = vct.load("mini").translate(small(PHOTO), PAINTING, seed=seed, **QUICK_MINI)
+        result = vct.load("mini").translate(small(PHOTO), PAINTING, seed=seed, **LEARNING_MINI)
         pictures.append(result.image.tobytes())
     assert pictures[0] == pictures[1] != pictures[2]
 
 
 def test_a_results_settings_make_it_again(mini):
-    first = mini.translate(small(PHOTO), PAINTING, guidance=2, **QUICK_MINI)
+    first = mini.translate(small(PHOTO), PAINTING, guidance=2, **LEARNING_MINI)
     again = vct.load("mini", device="cpu").translate(
         small(PHOTO), PAINTING, **asdict(first.settings)
     )
@@ -110,7 +110,7 @@ def test_progress_counts_each_stage_from_zero_to_its_total():
 
 def test_threads_do_not_disturb_each_other(mini):
     def work(seed):
-        return mini.translate(small(PHOTO), PAINTING, seed=seed, **QUICK_MINI).image.tobytes()
+        return mini.translate(small(PHOTO), PAINTING, seed=seed, **LEARNING_MINI).image.tobytes()
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(work, range(3))) == [work(seed) for seed in range(3)]
@@ -118,14 +118,15 @@ def test_threads_do_not_disturb_each_other(mini):
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_half_precision_gives_nearly_the_same_picture(mini, dtype):
-    full = mini.translate(small(PHOTO), PAINTING, **QUICK)
-    half = mini.translate(small(PHOTO), PAINTING, **QUICK | {"dtype": dtype})
+    options = LEARNING_MINI | {"polish": 20}
+    full = mini.translate(small(PHOTO), PAINTING, **options)
+    half = mini.translate(small(PHOTO), PAINTING, **options | {"dtype": dtype})
     assert 24 < psnr(half.image, full.image) < 100
 
 
 def test_a_plain_white_picture_stays_finite(mini):
     white = Image.new("RGB", (64, 64), "white")
-    assert psnr(mini.translate(white, white, **QUICK_MINI).image, white) > 15
+    assert psnr(mini.translate(white, white, **LEARNING_MINI).image, white) > 15
 
 
 def test_values_that_are_not_finite_are_an_error(cache):
