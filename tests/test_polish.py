@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from tests.conftest import PAINTING, PHOTO, QUICK, psnr, small
+from tests.conftest import PAINTING, PHOTO, QUICK, psnr, relative_error, small
 from vct import VctError
 from vct.evaluation.patterns import ProceduralStyle, restyled
 from vct.style.descent import descend
-from vct.style.texture import texture_of
+from vct.style.texture import Regions, shares_of, texture_of
 
 
 @given(st.integers(1, 9), st.integers(1, 9), st.integers(1, 6), st.booleans())
@@ -25,6 +25,23 @@ def test_moments_and_their_gradient_are_the_definitions(height, width, channels,
     (ours,) = texture_of([features], [weight.view(-1, 1) / weight.sum()])
     gradients = [torch.autograd.grad(x, features, slope) for x in (ours, theirs)]
     torch.testing.assert_close((ours, gradients[0]), (theirs, gradients[1]))
+
+
+@given(st.integers(2, 20), st.integers(1, 20), st.integers(1, 4))
+def test_regions_read_together_have_the_textures_that_each_has_alone(height, width, count):
+    torch.manual_seed(height)
+    weights = list((torch.rand(count, 1, 1, height, width) > 0.5) * 1.0)
+    weights[0][..., 0, :] = 0.5
+    for weight in weights:
+        weight[..., 1, 0] = 1
+    grids = [(-(-(height + 16) // 2**k), -(-(width + 16) // 2**k)) for k in range(4)]
+    features = [torch.randn(1, 3, *grid, requires_grad=True) for grid in grids]
+    alone = [texture_of(features, shares_of(weight)) for weight in weights]
+    both = [
+        torch.stack(list(map(torch.stack, x))) for x in (Regions(weights).textures(features), alone)
+    ]
+    gradients = [torch.autograd.grad(x.square().sum(), features) for x in both]
+    assert relative_error(*both) < 0.01 > max(map(relative_error, *gradients))
 
 
 def test_descent_finds_a_minimum_and_survives_a_cliff():

@@ -68,10 +68,12 @@ def test_each_design_trains_another_model(pictures, tmp_path, monkeypatch):
 
 
 def test_distilling_lowers_the_error_and_writes_a_critic(pictures, tmp_path, capsys, monkeypatch):
-    varied = distil.varied
-    monkeypatch.setattr(distil, "varied", lambda crops, rng, _side: varied(crops, rng, 32))
+    def varied(crops, rng, side, every=distil.varied):
+        return every(crops, rng, side)[: 1 if side > 32 else None]  # large ones only set scales
+
+    monkeypatch.setattr(distil, "varied", varied)
     for steps in (1, 40):
-        distil.main([str(pictures), str(tmp_path / "critic"), f"--steps={steps}"])
+        distil.main([str(pictures), str(tmp_path / "critic"), f"--steps={steps}", "--size=32"])
     first, last = (float(line.split()[2]) for line in capsys.readouterr().out.splitlines())
     assert last < 0.9 * first
     assert load_file(tmp_path / "critic").keys() == load_file(critic.WEIGHTS).keys()

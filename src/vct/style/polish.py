@@ -18,12 +18,11 @@ from vct.style.descent import descend
 from vct.style.inking import confined
 from vct.style.texture import (
     MARGIN,
+    Regions,
     Texture,
     TextureLoss,
     features_of,
     mixed,
-    shares_of,
-    texture_of,
 )
 from vct.style.tiles import Tile
 
@@ -79,9 +78,9 @@ def polish(
     free, tiles = free.to(critic.device), [tile for tile in tiles if tile.of(free).any()]
     areas = [free * aim.area.to(free) + 1e-9 * (len(aims) > 1) for aim in aims]
     gain, shift = _exposure(luma(canvas)[free.cpu() > 0], their_tones)
-    counted = [[shares_of(tile.of(area)) for area in areas] for tile in tiles]
+    counted = [[tile.of(area) for area in areas] for tile in tiles]
     seen = (features_of(critic, gain * luma(tile.of(canvas)) + shift) for tile in tiles)
-    own = [[texture_of(x, area) for area in these] for these, x in zip(counted, seen, strict=True)]
+    own = [Regions(these).textures(x) for these, x in zip(counted, seen, strict=True)]
     sizes = torch.tensor([[tile.of(area).sum() for area in areas] for tile in tiles])
     wholes = [
         mixed(list(zip(textures, (size / size.sum()).tolist(), strict=True)))
@@ -94,15 +93,16 @@ def polish(
         start, fade = tile.of(canvas).clone(), tile.fade_in(0.1, 0.6).to(free)
         grey, own = ((gain * luma(x) + shift).to(free) for x in (start, tile.of(content)))
         shapes, shares = _shapes(features_of(critic, own)), (sizes[k] / sizes[k].sum()).tolist()
+        present = [n for n, share in enumerate(shares) if share > 0.005]
+        regions = Regions([counted[k][n] for n in present])
 
         def loss(x: Tensor) -> Tensor:
             next(steps)
             features = features_of(critic, grey + fade * strokes.of(x, tile, gain))
             drift = torch.stack(list(map(F.mse_loss, _shapes(features), shapes))).sum()
             total = HOLD / settings.strength_scale * drift
-            for aim, area, target, share in zip(aims, counted[k], targets, shares, strict=True):
-                if share > 0.005:
-                    total = total + share * aim.loss(texture_of(features, area), target)
+            for n, texture in zip(present, regions.textures(features), strict=True):
+                total = total + shares[n] * aims[n].loss(texture, targets[n])
             return total
 
         kept = fade.cpu() * tile.fade_out(canvas, MARGIN) / gain

@@ -13,6 +13,7 @@ MARGIN = 8  # pixels mirrored around a picture, so that the critic's own padding
 LEVELS = (2.0, 3.5, 1.3, 0.15)  # how much each of the critic's scales counts, finest first
 WHITENING = 0.5  # 0 attends to the strongest features only, and 1 to all alike
 MEANS = 3.0  # the weight of the features' means, beside their covariance
+SLIGHT = 0.01  # of a region's greatest weight: a place with less is left out
 
 # For each level, the mean of (f, 1)(f, 1)ᵀ. It is linear in area, so textures add and blend.
 Texture = list[Tensor]
@@ -38,6 +39,32 @@ def shares_of(weight: Tensor) -> list[Tensor]:
 def texture_of(features: Sequence[Tensor], shares: Sequence[Tensor]) -> Texture:
     rows = (level.movedim(1, 3).flatten(0, 2) for level in features)
     return [_Moments.apply(x, counted) for counted, x in zip(shares, rows, strict=False)]
+
+
+class Regions:
+    """Areas of one picture. They hardly overlap, so together they cost little more than one."""
+
+    def __init__(self, weights: Sequence[Tensor]) -> None:
+        self.levels = list(map(_counted, zip(*map(shares_of, weights), strict=True)))
+
+    def textures(self, features: Sequence[Tensor]) -> list[Texture]:
+        by_level = []
+        for level, (places, shares) in zip(features, self.levels, strict=False):
+            rows = level.movedim(1, 3).flatten(0, 2)
+            parts = [rows]
+            if places is not None:
+                parts = list(rows.index_select(0, places).split([len(x) for x in shares]))
+            by_level.append(map(_Moments.apply, parts, shares))
+        return list(map(list, zip(*by_level, strict=True)))
+
+
+def _counted(areas: Sequence[Tensor]) -> tuple[Tensor | None, Sequence[Tensor]]:
+    """The places that count in each area in turn, and their shares. A lone area reads them all."""
+    if len(areas) == 1:
+        return None, areas
+    places = [(shares >= SLIGHT * shares.max()).nonzero()[:, 0] for shares in areas]
+    kept = [shares[at] / shares[at].sum() for shares, at in zip(areas, places, strict=True)]
+    return torch.cat(places), kept
 
 
 def mixed(textures: Sequence[tuple[Texture, float]]) -> Texture:
