@@ -1,14 +1,16 @@
 """The studio's HTTP API, its guard and its history."""
 
+import io
 import os
 import shutil
 import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
 import vct
-from tests.conftest import CAT, PAINTING, PHOTO, ROOT
+from tests.conftest import CAT, PAINTING, PHOTO, ROOT, psnr, small
 from tests.studio import QUICK, Client, running
 from vct.cli.main import main
 from vct.studio.guard import UPLOAD_BYTES
@@ -28,6 +30,17 @@ def test_a_download_is_the_command_lines_file(client, tmp_path):
     assert main([*command, "--size=64", "--polish=2", "-o", str(tmp_path / "a.png")]) == 0
     assert download.content == (tmp_path / "a.png").read_bytes()
     assert 'filename="chelsea-starry_night.png"' in download.headers["Content-Disposition"]
+
+
+def test_a_large_results_thumbnail_is_the_result_made_small(client, tmp_path):
+    small(CAT, (1200, 100)).save(tmp_path / "wide.png")
+    address = f"/api/jobs/{client.wait(client.submit(tmp_path / 'wide.png', PAINTING))['id']}"
+    whole, *shown = (
+        Image.open(io.BytesIO(client.get(f"{address}/{part}").content))
+        for part in ("result", "picture?side=240", "picture?side=600")
+    )
+    assert [image.size for image in shown] == [(240, 20), (600, 50)]
+    assert all(psnr(x, whole.resize(x.size, Image.Resampling.LANCZOS)) > 33 for x in shown)
 
 
 def test_the_manuals_program_runs(client, tmp_path):

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cachetools import cached
 from PIL import Image
 
 from vct.concept import PICKLES, Concept
@@ -45,9 +46,11 @@ class Desk:
         self, models: dict[str, Callable[[], Translator]], shelf: Shelf, history: History
     ) -> None:
         """Each model is loaded when it is first wanted."""
-        self.models, self.shelf, self.history, self.worker = models, shelf, history, Worker()
-        self.uploads, self._loading = history.uploads, threading.Lock()
-        self._translators: dict[str, Translator] = {}
+        self.models = {
+            name: cached({}, condition=threading.Condition())(load) for name, load in models.items()
+        }
+        self.shelf, self.history, self.worker = shelf, history, Worker()
+        self.uploads = history.uploads
         self._unfinished: dict[str, Job] = {}  # the cancelled too, which are never stored
 
     def facts(self, model: str) -> ModelFacts:
@@ -192,10 +195,7 @@ class Desk:
         model = model or next(iter(self.models))
         if model not in self.models:
             raise NotFoundError(f"this studio has no model {model}, only {', '.join(self.models)}")
-        if model not in self._translators:
-            with self._loading:
-                self._translators[model] = self._translators.get(model) or self.models[model]()
-        return self._translators[model]
+        return self.models[model]()
 
     def _waiting(self) -> list[Job]:
         return [job for job in list(self._unfinished.values()) if job.status != "cancelled"]

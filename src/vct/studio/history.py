@@ -1,6 +1,7 @@
 """Finished jobs on disk, each with all that it was made from.
 
     jobs/ID/job.json, jobs/ID/result.png     a job is there once its job.json is
+    jobs/ID/small.png                        of a large result, which is slow to decode
     inputs/KEY                               uploads, and copies of the concepts that jobs used
 
 The files are the only record, so several studios can share one folder.
@@ -15,10 +16,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from vct.files import write_atomically
+from vct.imaging.sheets import thumbnail
+from vct.imaging.writing import save_image
 from vct.result import Result
 from vct.studio.records import Job
 from vct.studio.uploads import NotFoundError, Uploads
 
+SMALL_SIDE = 512
 UNUSED_SECONDS = 24 * 3600  # an input that no job has may still be on an open page
 
 
@@ -42,9 +46,16 @@ class History:
             raise NotFoundError("this job has no result")
         return self.folder / key / "result.png"
 
+    def picture(self, key: str, side: int | None) -> Path:
+        """The smallest file of its result that can be shown at this side."""
+        small = (file := self.result(key)).with_name("small.png")
+        return small if side and side <= SMALL_SIDE and small.exists() else file
+
     def keep(self, job: Job, result: Result | None = None) -> None:
         if result:
             result.save(self.folder / job.id / "result.png")
+        if result and max(result.image.size) > 2 * SMALL_SIDE:
+            save_image(thumbnail(result.image, SMALL_SIDE), self.folder / job.id / "small.png")
         write_atomically(self.folder / job.id / "job.json", job.model_dump_json(indent=1).encode())
 
     def remove(self, key: str) -> None:

@@ -161,7 +161,7 @@ def download_result(desk: TheDesk, key: Id) -> Response:
 
 @api.get("/jobs/{key}/picture", **A_FILE)
 def show_result(desk: TheDesk, key: Id, side: Side = None) -> Response:
-    return _for_screen(read_picture(desk.history.result(key)).image(), side, UNCHANGING)
+    return _for_screen(read_picture(desk.history.picture(key, side)).image(), side, UNCHANGING)
 
 
 @api.get("/jobs/{key}/sketch", **A_FILE)
