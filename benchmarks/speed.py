@@ -9,6 +9,7 @@ import platform
 import tempfile
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -35,6 +36,15 @@ class Timing(NamedTuple):
     name: str
     stages: dict[str, float]
     gigabytes: float | None = None
+
+
+class Where(NamedTuple):
+    """What the stock runs are given."""
+
+    folder: Path
+    scale: int
+    device: str
+    dtype: torch.dtype
 
 
 class Bench:
@@ -106,8 +116,17 @@ def instant(args: argparse.Namespace, *_: object) -> list[Timing]:
     ]
 
 
+def by_peer(args: argparse.Namespace, *_: object) -> list[Timing]:
+    spec = vct.load(args.model, device="cpu").spec
+    peer = stock.measure(spec.folder, spec.scale, "cpu", torch.float32, by_peer=True)
+    return [
+        Timing("OpenVINO's UNet pass", {"": peer.one_pass}),
+        Timing("OpenVINO's img2img", {"": peer.img2img}),
+    ]
+
+
 @torch.no_grad()
-def passes_in_turn(args: argparse.Namespace, where: tuple[Any, ...]) -> tuple[float, float]:
+def passes_in_turn(args: argparse.Namespace, where: Where) -> tuple[float, float]:
     """The median seconds of our pass and of a stock one, which any drift then meets alike."""
     model, theirs = Bench(args, args.preset).model, stock.one_pass(*where)
     z = torch.randn(1, model.channels, 512 // model.scale, 512 // model.scale).to(model.device)
@@ -123,44 +142,38 @@ def passes_in_turn(args: argparse.Namespace, where: tuple[Any, ...]) -> tuple[fl
 def report(args: argparse.Namespace, scratch: Path) -> None:
     translator = vct.load(args.model, device=args.device, dtype=args.dtype)
     spec, dtype = translator.spec, translator.settings(preset=args.preset).dtype
-    device = str(choose_device(args.device))
-    where = spec.folder, spec.scale, device, getattr(torch, dtype)
-    print(f"\n{spec.name} on {device} in {dtype}, {torch.get_num_threads()} threads")
-    peak = in_new_process(stock.matrix_peak, *where[2:])
+    where = Where(spec.folder, spec.scale, str(translator.device), getattr(torch, dtype))
+    print(f"\n{spec.name} on {where.device} in {dtype}, {torch.get_num_threads()} threads")
+    peak = in_new_process(stock.matrix_peak, where.device, where.dtype)
+    flops = stock.flops(spec.folder, spec.scale)
     ours, theirs = in_new_process(passes_in_turn, args, where)
-    base = in_new_process(stock.measure, *where)
-    shares = (f"{base.flops / time / peak:.0%}" for time in (theirs, ours))
-    print(
-        f"matrix products peak at {peak / 1e9:.0f} GFLOP/s; a pass has {base.flops / 1e9:.0f} GFLOP"
-    )
+    shares = (f"{flops / time / peak:.0%}" for time in (theirs, ours))
+    print(f"matrix products peak at {peak / 1e9:.0f} GFLOP/s; a pass has {flops / 1e9:.0f} GFLOP")
     print("a stock pass reaches {} of that peak, and ours {}".format(*shares))
     if args.steps or args.learn_steps:
         print(
             f"scaled from {args.steps or 'all'} steps and {args.learn_steps or 'all'} of learning"
         )
+    rows = chain([row(Timing("our UNet pass", {"": ours}), theirs)], job_rows(args, where, scratch))
+    table(["job", "s", "U", "1 U, s", "peak GB", "stages, s"], rows)
 
-    def jobs() -> Iterator[list[Timing]]:
-        for job in (learning, translating) if args.no_instant else (learning, translating, instant):
-            yield in_new_process(job, args, scratch / "concept.safetensors", now())
-        if base.img2img and (device, dtype) == ("cpu", "float32") and find_spec("openvino"):
-            peer = in_new_process(stock.measure, *where, True)
-            yield [
-                Timing("OpenVINO's UNet pass", {"": peer.one_pass}),
-                Timing("OpenVINO's img2img", {"": peer.img2img or 0}),
-            ]
 
-    def rows() -> Iterator[list[str]]:
-        """A shared machine drifts, so a job's U is the mean of those before and after it."""
-        yield row(Timing("our UNet pass", {"": ours}), theirs)
-        before = base.one_pass
-        if base.img2img:
-            yield row(Timing("stock img2img", {"": base.img2img}, base.gigabytes), before)
-        for timings in jobs():
-            after = in_new_process(stock.unit, *where)
-            yield from (row(timing, (before + after) / 2) for timing in timings)
-            before = after
-
-    table(["job", "s", "U", "1 U, s", "peak GB", "stages, s"], rows())
+def job_rows(args: argparse.Namespace, where: Where, scratch: Path) -> Iterator[list[str]]:
+    """A shared machine drifts, so a job's U is the mean of those before and after it."""
+    jobs: list[Callable[..., list[Timing]]] = [learning, translating]
+    jobs += [] if args.no_instant else [instant]
+    if where.scale == 8:  # a stock pipeline needs a real VAE
+        before, img2img, gigabytes = in_new_process(stock.measure, *where)
+        yield row(Timing("stock img2img", {"": img2img}, gigabytes), before)
+        if (where.device, where.dtype) == ("cpu", torch.float32) and find_spec("openvino"):
+            jobs.append(by_peer)
+    else:
+        before = in_new_process(stock.unit, *where)
+    for job in jobs:
+        timings = in_new_process(job, args, scratch / "concept.safetensors", now())
+        after = in_new_process(stock.unit, *where)
+        yield from (row(timing, (before + after) / 2) for timing in timings)
+        before = after
 
 
 def row(timing: Timing, unit: float) -> list[str]:

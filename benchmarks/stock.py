@@ -19,9 +19,8 @@ from benchmarks.timing import now, peak_gigabytes, seconds
 
 
 class Baselines(NamedTuple):
-    flops: float  # of one UNet pass
     one_pass: float  # in seconds
-    img2img: float | None
+    img2img: float
     gigabytes: float
 
 
@@ -41,15 +40,19 @@ def _source(folder: Path, dtype: torch.dtype) -> dict[str, Any]:
     return {"variant": "fp16" if list(folder.glob("unet/*.fp16.*")) else None, "dtype": dtype}
 
 
-def _inputs(unet: Any, scale: int) -> tuple[Tensor, int, Tensor]:
-    z = torch.randn(1, unet.config.in_channels, 512 // scale, 512 // scale)
-    z = z.to(unet.device, unet.dtype)
-    return z, 500, torch.randn(1, 77, unet.config.cross_attention_dim).to(z)
+def _inputs(config: Any, scale: int) -> tuple[Tensor, Tensor]:
+    z = torch.randn(1, config["in_channels"], 512 // scale, 512 // scale)
+    return z, torch.randn(1, 77, config["cross_attention_dim"])
+
+
+def _pass_of(unet: Any, scale: int) -> Callable[[], object]:
+    z, context = (x.to(unet.device, unet.dtype) for x in _inputs(unet.config, scale))
+    return partial(torch.no_grad()(unet.forward), z, 500, context)
 
 
 def one_pass(folder: Path, scale: int, device: str, dtype: torch.dtype) -> Callable[[], object]:
     unet = diffusers.UNet2DConditionModel.from_pretrained(folder / "unet", **_source(folder, dtype))
-    return partial(torch.no_grad()(unet.to(device).forward), *_inputs(unet, scale))
+    return _pass_of(unet.to(device), scale)
 
 
 def unit(*where: Any) -> float:
@@ -57,36 +60,27 @@ def unit(*where: Any) -> float:
     return seconds(one_pass(*where), 3)
 
 
-@torch.no_grad()
+def flops(folder: Path, scale: int) -> int:
+    """Of one such pass."""
+    config = diffusers.UNet2DConditionModel.load_config(folder / "unet")
+    counter = FlopCounterMode(display=False)
+    with torch.device("meta"), sdpa_kernel(SDPBackend.MATH), counter, torch.no_grad():
+        z, context = _inputs(config, scale)
+        diffusers.UNet2DConditionModel.from_config(config)(z, 500, context)
+    return counter.get_total_flops()
+
+
 def measure(
     folder: Path, scale: int, device: str, dtype: torch.dtype, by_peer: bool = False
 ) -> Baselines:
     """img2img takes 20 guided steps. They are all alike, so a CPU runs two and scales them up."""
     source, steps = _source(folder, dtype), 2 if device == "cpu" else 20
-    pipeline = None
-    if scale == 8:  # a stock pipeline needs a real VAE
-        pipeline = diffusers.StableDiffusionImg2ImgPipeline.from_pretrained(folder, **source).to(
-            device
-        )
-        pipeline.set_progress_bar_config(disable=True)
-    unet = (
-        pipeline.unet
-        if pipeline
-        else diffusers.UNet2DConditionModel.from_pretrained(folder / "unet", **source).to(device)
-    )
-
-    z, t, context = _inputs(unet, scale)
+    pipeline = diffusers.StableDiffusionImg2ImgPipeline.from_pretrained(folder, **source).to(device)
+    pipeline.set_progress_bar_config(disable=True)
     if by_peer:
-        compile_pipeline(pipeline)
-    once = seconds(lambda: unet(z, t, context), 3)
-    with (
-        torch.device("meta"),
-        sdpa_kernel(SDPBackend.MATH),
-        FlopCounterMode(display=False) as counter,
-    ):
-        type(unet).from_config(unet.config)(torch.empty(z.shape), 500, torch.empty(context.shape))
-    if pipeline is None:
-        return Baselines(counter.get_total_flops(), once, None, peak_gigabytes())
+        with torch.no_grad():
+            compile_pipeline(pipeline)
+    once = seconds(_pass_of(pipeline.unet, scale), 3)
 
     marks: list[float] = []
 
@@ -96,9 +90,9 @@ def measure(
 
     options = {"strength": 1, "num_inference_steps": steps, "callback_on_step_end": mark}
     draw = partial(pipeline, "a painting", Image.open(EXAMPLES / "astronaut.jpg"), **options)
-    if unet.device.type != "cpu":  # where a first call loads kernels
+    if device != "cpu":  # where a first call loads kernels
         draw()
         marks.clear()
     total = seconds(draw)
     total += (20 - len(marks)) * (marks[-1] - marks[0]) / (len(marks) - 1)
-    return Baselines(counter.get_total_flops(), once, total, peak_gigabytes())
+    return Baselines(once, total, peak_gigabytes())

@@ -20,6 +20,8 @@ def probabilities(q: Tensor, k: Tensor) -> Tensor:
 def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     if q.is_cpu and q.dtype == torch.bfloat16:  # the fused kernel has no use for bfloat16 there
         return in_blocks(q, k, v)
+    if q.is_cpu:  # it reads these once for each block of queries, and faster with a head's together
+        k, v = k.contiguous(), v.contiguous()
     return F.scaled_dot_product_attention(q, k, v)
 
 

@@ -20,19 +20,24 @@ ROWS_AT_ONCE = 2**12  # what a CPU's cache holds
 class Convolution(nn.Conv2d):
     """Padded to keep its size. A weight that Winograd's method reads may stay in half precision."""
 
+    bias: Tensor
+
     def __init__(self, inputs: int, outputs: int, side: int = 3, stride: int = 1) -> None:
         super().__init__(inputs, outputs, side, stride, side // 2)
-        self.widens = (side, stride) == (3, 1) and min(inputs, outputs) >= FEWEST_CHANNELS
+        self.suits_winograd = (side, stride) == (3, 1) and min(inputs, outputs) >= FEWEST_CHANNELS
+
+    @property
+    def widens(self) -> bool:
+        return self.suits_winograd
 
     def forward(self, x: Tensor) -> Tensor:
-        if suits_products(x.device, x.dtype) and not self.weight.requires_grad:
-            if self.widens and self.bias is not None:
-                if x.numel() * self.out_channels >= FEWEST_PRODUCTS:
-                    return winograd.convolve(x, self.weight, self.bias)
-                return F.conv2d(x, self.weight.float(), self.bias, padding=1)
-            if self.kernel_size == (1, 1):
-                return linear(x.movedim(1, 3), self.weight.flatten(1), self.bias).movedim(3, 1)
-        return super().forward(x)
+        if self.weight.requires_grad or not suits_products(x.device, x.dtype):
+            return super().forward(x)
+        if self.kernel_size == (1, 1):
+            return linear(x.movedim(1, 3), self.weight.flatten(1), self.bias).movedim(3, 1)
+        if self.suits_winograd and x.numel() * self.out_channels >= FEWEST_PRODUCTS:
+            return winograd.convolve(x, self.weight, self.bias)
+        return F.conv2d(x, self.weight.float(), self.bias, self.stride, self.padding)
 
 
 @cache
@@ -42,7 +47,10 @@ def suits_products(device: torch.device, dtype: torch.dtype) -> bool:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """For few rows it multiplies the transposes, which spares MKL its copy of the weight."""
+    """For few rows it multiplies the transposes, which spares MKL its copy of the weight.
+
+    The result then lies transposed in memory.
+    """
     if not suits_products(x.device, x.dtype):
         return F.linear(x, weight, bias)
     if weight.dtype != x.dtype:

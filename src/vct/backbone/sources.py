@@ -171,6 +171,7 @@ def _download(
     before()
     for part in spec.networks:
         if weights := best_weights(part, files):
-            for shard in files_of(Path(hub.hf_hub_download(repo, weights))):
+            first = Path(hub.hf_hub_download(repo, weights))
+            for shard in sorted(set(files_of(first)) - {first}):
                 hub.hf_hub_download(repo, f"{part}/{shard.name}")
     return spec
