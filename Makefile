@@ -13,6 +13,7 @@ test: .venv/installed-dev node_modules/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -rs -n auto --maxprocesses 6 --dist worksteal
 
 node_modules/installed: package-lock.json

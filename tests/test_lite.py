@@ -128,6 +128,7 @@ def test_an_unrelated_painting_is_painted_as_by_mini_and_concepts_pass_between_t
     assert "features" in ours.recipe.networks and "features" not in theirs.recipe.networks
 
 
+@pytest.mark.usefixtures("rough_judges")
 def test_matching_prepares_the_content_on_any_model_and_in_tiles(thin, cats, monkeypatch):
     monkeypatch.setitem(thin.spec.__dict__, "resolution", 96)
     plain, matched = (
@@ -154,6 +155,7 @@ def test_photo_moves_colours_region_by_region_and_invents_nothing(lite, mini):
 
 
 @pytest.mark.filterwarnings("ignore::vct.VctWarning")
+@pytest.mark.usefixtures("rough_judges")
 @settings(max_examples=6)
 @given(
     st.integers(1, 300),

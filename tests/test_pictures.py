@@ -256,6 +256,7 @@ def _speck():
 @pytest.mark.parametrize(
     "plain", [_ring(), _speck(), Image.new("RGB", (1, 1)), Image.new("RGB", (90, 70), "red")]
 )
+@pytest.mark.usefixtures("rough_judges")
 def test_a_picture_of_one_colour_works_in_either_role(lite, plain, preset):
     options = {"size": 128, "preset": preset} | ({"polish": 2} if preset == "fast" else {})
     assert lite.translate(plain, small(PHOTO), **options).image.size == plain.size
