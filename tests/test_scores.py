@@ -5,12 +5,16 @@ import math
 from dataclasses import replace
 
 import pytest
+import torch
 from PIL import Image, ImageFilter
+from transformers import AutoModelForImageClassification, Dinov2Model
 
 import vct
-from tests.conftest import PAINTING, PHOTO, ROOT, THIN, small
+from tests.conftest import PAINTING, PHOTO, ROOT, THIN, relative_error, small
+from vct.backbone.features import for_imagenet
 from vct.cli.main import main
 from vct.evaluation.patterns import ProceduralStyle, restyled
+from vct.evaluation.scores import STRUCTURE_MODEL, TEXTURE_MODEL
 from vct.imaging.reading import read_picture
 from vct.imaging.tensors import to_image, to_pixels
 from vct.style.palette import find_palette, match_colours
@@ -26,6 +30,17 @@ def score():
 def recoloured(picture, like):
     pixels, other = (to_pixels(p, p.rgb.size) for p in map(read_picture, (picture, like)))
     return to_image(match_colours(*pixels, find_palette(*other)))
+
+
+@torch.no_grad()
+def test_the_networks_are_the_librarys(score):
+    pixels, _ = to_pixels(read_picture(CAT), (98, 70))
+    resnet = AutoModelForImageClassification.from_pretrained(TEXTURE_MODEL, use_kernels=False)
+    dino = Dinov2Model.from_pretrained(STRUCTURE_MODEL, use_kernels=False)
+    stages = resnet(pixels, output_hidden_states=True).hidden_states[1:3]
+    tokens = dino(for_imagenet(pixels), output_hidden_states=True).hidden_states[6][0, 1:]
+    ours = *score.resnet(pixels), score.dino.after(pixels, 6)
+    assert max(map(relative_error, ours, (*stages, tokens))) < 1e-5
 
 
 def test_each_score_sees_its_own_thing_only(score):

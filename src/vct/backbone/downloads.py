@@ -1,4 +1,4 @@
-"""The Hugging Face Hub: why a download failed, and the one network that matching parts needs."""
+"""The Hugging Face Hub: why a download failed, and the small networks that see pictures."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from vct.errors import VctError, cause
 from vct.files import PathLike
 
 PATIENCE_SECONDS = 5
-FEATURES, FEATURES_FILE = "facebook/dinov2-small", "model.safetensors"
+FEATURES, WEIGHTS_FILE = "facebook/dinov2-small", "model.safetensors"
 FEATURES_ADVICE = (
     "name a folder that has it with --features FOLDER, or use --model mini, which needs no download"
 )
@@ -31,13 +31,18 @@ def downloading(repo: str, advice: str) -> Iterator[None]:
 
 
 def find_features(source: PathLike | None = None) -> Path:
-    """DINOv2-small's weights: in a folder, or from the hub, where they are fetched once."""
+    """DINOv2-small's weights: in a folder, or from the hub."""
     if source is not None:
-        if not (file := Path(source).expanduser() / FEATURES_FILE).is_file():
-            raise VctError(f"{source} is not a folder of {FEATURES}: it has no {FEATURES_FILE}")
+        if not (file := Path(source).expanduser() / WEIGHTS_FILE).is_file():
+            raise VctError(f"{source} is not a folder of {FEATURES}: it has no {WEIGHTS_FILE}")
         return file
-    if isinstance(cached := hub.try_to_load_from_cache(FEATURES, FEATURES_FILE), str):
+    return fetch_weights(FEATURES, FEATURES_ADVICE)
+
+
+def fetch_weights(repo: str, advice: str) -> Path:
+    """They are downloaded once, and then need no network."""
+    if isinstance(cached := hub.try_to_load_from_cache(repo, WEIGHTS_FILE), str):
         return Path(cached)
-    with downloading(FEATURES, FEATURES_ADVICE):
-        hub.model_info(FEATURES, timeout=PATIENCE_SECONDS)  # whose errors say why
-        return Path(hub.hf_hub_download(FEATURES, FEATURES_FILE))
+    with downloading(repo, advice):
+        hub.model_info(repo, timeout=PATIENCE_SECONDS)  # whose errors say why
+        return Path(hub.hf_hub_download(repo, WEIGHTS_FILE))

@@ -61,6 +61,13 @@ class Dino:
         both = (F.normalize(y[0, 1:], dim=1) for y in (middle, self._norm(x, "layernorm")))
         return Tokens(*(y.unflatten(0, grid).cpu() for y in (*both, salience)))
 
+    def after(self, pixels: Tensor, layers: int) -> Tensor:
+        """[patches, width]: the patches' tokens as these first layers leave them."""
+        x = self._embed(pixels.to(self.device))
+        for k in range(layers):
+            x, _ = self._layer(x, f"encoder.layer.{k}")
+        return x[0, 1:]
+
     def _embed(self, pixels: Tensor) -> Tensor:
         projection = self._pair("embeddings.patch_embeddings.projection")
         x = F.conv2d(for_imagenet(pixels), *projection, stride=PATCH)

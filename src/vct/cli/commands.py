@@ -202,7 +202,6 @@ def evaluate(args: argparse.Namespace) -> int:
         from vct.evaluation.reports import Report, pair_up
 
     trials = pair_up(results, contents, references)
-    console.hide_loading_bars()
     with console.bars() as progress:
         report = Report(trials, vct.Scorer(args.device), progress)
     print("\n".join(map(console.printable, report.table())))
@@ -222,7 +221,6 @@ def check(args: argparse.Namespace) -> int:
     translator = console.load_translator(args)
     from vct.evaluation.checkup import Checkup
 
-    console.hide_loading_bars()
     console.announce(translator, translator.settings(**args.options))
     with console.bars() as progress:
         checkup = Checkup(translator, vct.Scorer(args.device), args.shorten, args.options, progress)

@@ -74,12 +74,6 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
-def hide_loading_bars() -> None:
-    import transformers
-
-    transformers.logging.disable_progress_bar()
-
-
 @contextmanager
 def bars() -> Iterator[Any]:
     """A progress callback that draws each stage, with the time left."""

@@ -12,16 +12,16 @@ from PIL import Image
 from skimage.color import rgb2lab
 from torch import Tensor
 from torch.nn import functional as F
-from transformers import AutoModelForImageClassification, Dinov2Model
 
 from vct.backbone.devices import choose_device, own_modes
-from vct.backbone.downloads import FEATURES
-from vct.backbone.features import for_imagenet
-from vct.errors import explained
+from vct.backbone.downloads import FEATURES, fetch_weights
+from vct.backbone.features import Dino
+from vct.evaluation.resnet import ResNet
 from vct.imaging.reading import Picture, PictureSource, read_picture
 from vct.imaging.tensors import luma, to_pixels, working_size
 
 STRUCTURE_MODEL, TEXTURE_MODEL = FEATURES, "microsoft/resnet-50"
+ADVICE = "scoring needs it, and downloads it once"
 SIDE = 512  # pictures are compared at this size, whatever their own
 
 
@@ -38,13 +38,9 @@ class Scorer:
 
     @own_modes()
     def __init__(self, device: str = "auto") -> None:
-        device = str(choose_device(device))
-        with explained(f"cannot load {STRUCTURE_MODEL} and {TEXTURE_MODEL}", OSError):
-            plain = {"use_kernels": False}  # which would be code fetched from the hub
-            self.dino = Dinov2Model.from_pretrained(STRUCTURE_MODEL, **plain).to(device)
-            classifier = AutoModelForImageClassification.from_pretrained(TEXTURE_MODEL, **plain)
-            self.resnet = classifier.resnet.to(device)
-        del self.dino.encoder.layer[6:]
+        chosen = choose_device(device)
+        self.dino = Dino(fetch_weights(STRUCTURE_MODEL, ADVICE), chosen)
+        self.resnet = ResNet(fetch_weights(TEXTURE_MODEL, ADVICE), chosen)
         self._similarities = lru_cache(16)(self._self_similarity)
         self._textures = lru_cache(16)(self._texture)
 
@@ -70,9 +66,7 @@ class Scorer:
 
     def _self_similarity(self, picture: Picture, size: tuple[int, int]) -> Tensor:
         """The cosine between every two patches, halfway up DINOv2."""
-        pixels = for_imagenet(to_pixels(picture, size)[0])
-        states = self.dino(pixels.to(self.dino.device), output_hidden_states=True).hidden_states
-        patches = states[-1][0, 1:]
+        patches = self.dino.after(to_pixels(picture, size)[0], 6)
         patches = F.normalize(patches - patches.mean(0), dim=1)  # the mean is mostly style
         return (patches @ patches.T).flatten()
 
@@ -80,9 +74,7 @@ class Scorer:
         """Each channel's quantiles in ResNet's first two stages, blind to colour and contrast."""
         grey = luma(_pixels(picture))
         grey = (grey - grey.mean()) / (grey.std() + 0.02)
-        x = self.resnet.embedder(grey.expand(1, 3, -1, -1).to(self.resnet.device))
-        first = self.resnet.encoder.stages[0](x)
-        return [_quantiles(x[0].flatten(1)) for x in (first, self.resnet.encoder.stages[1](first))]
+        return [_quantiles(x[0].flatten(1)) for x in self.resnet(grey.expand(1, 3, -1, -1))]
 
 
 def _pixels(picture: Picture) -> Tensor:
