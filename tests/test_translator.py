@@ -1,3 +1,4 @@
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
@@ -96,6 +97,14 @@ def test_the_model_is_left_as_found_even_when_interrupted(stop_in):
         interrupted = True
     assert interrupted == (stop_in is not None)
     assert _state(model) == before
+
+
+def test_another_precision_frees_the_model_at_once():
+    translator = vct.load("mini", device="cpu")
+    translator.translate(small(PHOTO), PAINTING, **QUICK_MINI)
+    unet = weakref.ref(translator.runtime(translator.settings(**QUICK_MINI)).model.unet)
+    translator.runtime(translator.settings(dtype="bfloat16"))
+    assert unet() is None
 
 
 def test_progress_counts_each_stage_from_zero_to_its_total():

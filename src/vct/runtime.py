@@ -8,11 +8,10 @@ from dataclasses import replace
 from enum import Enum
 from functools import cached_property, partial
 from itertools import count
-from operator import attrgetter
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import torch
-from cachetools import LRUCache, cachedmethod
+from cachetools import LRUCache
 from torch import Tensor
 
 from vct.backbone.critic import Critic, load_critic
@@ -113,21 +112,21 @@ class Runtime:
     def dino(self) -> Dino:
         return Dino(self.spec.features_file, self.device)
 
-    @cachedmethod(attrgetter("_sights"), lambda _, *planes: tuple(map(digest, planes)))
     def sight(self, pixels: Tensor, opacity: Tensor) -> Sight:
-        return see(self.dino, pixels, opacity)
+        key = digest(pixels), digest(opacity)
+        return _recall(self._sights, key, lambda: see(self.dino, pixels, opacity))
 
     def match(self, content: Sight, reference: Picture, settings: Settings) -> Match:
         planes, colours_only = self._planes(reference, settings), settings.redraw == "never"
         seed = None if colours_only else settings.seed
         key = *map(digest, (content.pixels, content.opacity, *planes)), seed
-        if key not in self._matches:
+
+        def make() -> Match:
             theirs = self.sight(*planes)
             mirror = partial(self.sight, *(x.flip(3) for x in planes))
-            self._matches[key] = match(
-                content, theirs, mirror, self.dino, colours_only, settings.seed
-            )
-        return self._matches[key]
+            return match(content, theirs, mirror, self.dino, colours_only, settings.seed)
+
+        return _recall(self._matches, key, make)
 
     def subject_of(self, reference: Picture, settings: Settings) -> Picture:
         """Cut out."""
@@ -223,7 +222,10 @@ class Runtime:
         )
 
     def manners(self, blend: Blend) -> list[tuple[Manner, float]]:
-        return [(self._manner(picture), share) for picture, share in blend.pictures]
+        return [
+            (_recall(self._manners, p.digest, partial(Manner.of, self.critic, p)), share)
+            for p, share in blend.pictures
+        ]
 
     def faces(self, pixels: Tensor) -> Tensor:
         return self._faces.get(digest(pixels), lambda: find_faces(pixels))
@@ -256,20 +258,20 @@ class Runtime:
     def _planes(
         self, reference: Picture, settings: Settings, stroke: float = 1
     ) -> tuple[Tensor, Tensor]:
-        return self._at_size(reference, self.spec.reference_size(reference, settings.size, stroke))
-
-    @cachedmethod(attrgetter("_shrunk"), lambda _, picture, size: (picture.digest, size))
-    def _at_size(self, picture: Picture, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
-        return to_pixels(picture, size)
-
-    @cachedmethod(attrgetter("_manners"), lambda _, picture: picture.digest)
-    def _manner(self, picture: Picture) -> Manner:
-        return Manner.of(self.critic, picture)
+        size = self.spec.reference_size(reference, settings.size, stroke)
+        return _recall(self._shrunk, (reference.digest, size), lambda: to_pixels(reference, size))
 
     def _inputs(
         self, references: Sequence[Picture], settings: Settings, stroke: float = 1
     ) -> object:
         return [(r.digest, self.spec.reference_size(r, settings.size, stroke)) for r in references]
+
+
+def _recall(cache: LRUCache[object, T], key: object, make: Callable[[], T]) -> T:
+    """`cachedmethod` would tie the runtime in a cycle, and its model would outlive it."""
+    if key not in cache:
+        cache[key] = make()
+    return cache[key]
 
 
 def _as_kept(reference: Picture) -> Picture:
