@@ -78,11 +78,15 @@ def test_the_linear_layer_and_its_gradient_are_pytorchs(batch, rows, outputs, ha
     torch.testing.assert_close(*(torch.autograd.grad(y, x, slope)[0] for y in results))
 
 
-def test_a_convolution_on_few_pixels_widens_its_weight():
-    theirs, x = Sequential(torch.nn.Conv2d(64, 64, 3, padding=1)), torch.randn(1, 64, 5, 4)
-    ours = filled(lambda: Sequential(layers.Convolution(64, 64)), theirs)
+@pytest.mark.parametrize(("inputs", "outputs"), [(64, 64), (900, 600)])
+def test_a_convolution_on_few_pixels_and_its_gradient_are_pytorchs(inputs, outputs):
+    theirs = Sequential(torch.nn.Conv2d(inputs, outputs, 3, padding=1))
+    ours = filled(lambda: Sequential(layers.Convolution(inputs, outputs)), theirs)
     assert ours[0].weight.dtype == torch.float16
-    assert relative_error(ours(x), theirs(x)) < 1e-6
+    x, slope = torch.randn(2, inputs, 5, 4, requires_grad=True), torch.randn(2, outputs, 5, 4)
+    results = ours(x), theirs(x)
+    gradients = [torch.autograd.grad(y, x, slope)[0] for y in results]
+    assert relative_error(*results) < 2e-6 > relative_error(*gradients)
 
 
 NARROW = {

@@ -11,6 +11,8 @@ from vct.backbone import winograd
 
 FEWEST_CHANNELS = 64  # with fewer, Winograd's method costs more than it saves
 FEWEST_PRODUCTS = 2**23  # for each tap, likewise
+FEW_POSITIONS = 64  # up to here, transforming the filters is most of its time
+WIDENED_AT_ONCE = 2**22  # numbers
 FEW_ROWS = 256  # up to here, packing a weight is much of a product's time
 WIDE = 768  # channels
 QUICK_TO_TRANSPOSE = 2**16  # numbers
@@ -35,9 +37,19 @@ class Convolution(nn.Conv2d):
             return super().forward(x)
         if self.kernel_size == (1, 1):
             return linear(x.movedim(1, 3), self.weight.flatten(1), self.bias).movedim(3, 1)
-        if self.suits_winograd and x.numel() * self.out_channels >= FEWEST_PRODUCTS:
+        if not self.suits_winograd or x.numel() * self.out_channels < FEWEST_PRODUCTS:
+            return F.conv2d(x, self.weight.float(), self.bias, self.stride, self.padding)
+        if x[:, 0].numel() > FEW_POSITIONS:
             return winograd.convolve(x, self.weight, self.bias)
-        return F.conv2d(x, self.weight.float(), self.bias, self.stride, self.padding)
+        return _convolve_unfolded(x, self.weight, self.bias)
+
+
+def _convolve_unfolded(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """As a linear layer on each position's 3×3 neighbours, with a part of the weight at a time."""
+    rows, count = F.unfold(x, 3, padding=1).mT, WIDENED_AT_ONCE // len(weight)
+    parts = zip(rows.split(count, 2), weight.flatten(1).split(count, 1), strict=True)
+    y = sum((linear(inputs, part, None) for inputs, part in parts), bias)
+    return y.unflatten(1, x.shape[2:]).movedim(3, 1)
 
 
 @cache
