@@ -80,13 +80,14 @@ def test_the_linear_layer_and_its_gradient_are_pytorchs(batch, rows, outputs, ha
 
 @pytest.mark.parametrize(("inputs", "outputs"), [(64, 64), (900, 600)])
 def test_a_convolution_on_few_pixels_and_its_gradient_are_pytorchs(inputs, outputs):
+    torch.manual_seed(0)
     theirs = Sequential(torch.nn.Conv2d(inputs, outputs, 3, padding=1))
     ours = filled(lambda: Sequential(layers.Convolution(inputs, outputs)), theirs)
     assert ours[0].weight.dtype == torch.float16
     x, slope = torch.randn(2, inputs, 5, 4, requires_grad=True), torch.randn(2, outputs, 5, 4)
-    results = ours(x), theirs(x)
-    gradients = [torch.autograd.grad(y, x, slope)[0] for y in results]
-    assert relative_error(*results) < 2e-6 > relative_error(*gradients)
+    results = ours(x), theirs.double()(x.double())
+    gradients = [torch.autograd.grad(y, x, slope.to(y))[0] for y in results]
+    assert relative_error(*results) < 1e-6 > relative_error(*gradients)
 
 
 NARROW = {
