@@ -64,8 +64,10 @@ def cache(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def rough_judges(monkeypatch):
+def rough_judges(monkeypatch, request):
     """For tests that need scores and matched parts, and not good ones."""
+    shared = {"lite", "mini", "thin", "score"} & set(request.fixturenames)
+    assert not shared, "it would keep what it saw roughly for other tests"
     monkeypatch.setattr("vct.runtime.see", partial(see, side=224))
     monkeypatch.setattr("vct.evaluation.scores.SIDE", 128)
 

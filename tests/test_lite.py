@@ -13,7 +13,7 @@ from skimage.color import rgb2lab
 from skimage.feature import match_template
 
 import vct
-from tests.conftest import CAT, PAINTING, PHOTO, QUICK, ROOT, psnr, small
+from tests.conftest import CAT, PAINTING, PHOTO, QUICK, ROOT, THIN, psnr, small
 from tests.test_controls import left_half
 from vct import VctError
 from vct.backbone import downloads
@@ -129,7 +129,8 @@ def test_an_unrelated_painting_is_painted_as_by_mini_and_concepts_pass_between_t
 
 
 @pytest.mark.usefixtures("rough_judges")
-def test_matching_prepares_the_content_on_any_model_and_in_tiles(thin, cats, monkeypatch):
+def test_matching_prepares_the_content_on_any_model_and_in_tiles(cats, monkeypatch):
+    thin = vct.load(THIN, device="cpu")
     monkeypatch.setitem(thin.spec.__dict__, "resolution", 96)
     plain, matched = (
         thin.translate(*cats, **QUICK | SMALL, match_parts=on).image for on in (False, True)
@@ -164,10 +165,11 @@ def test_photo_moves_colours_region_by_region_and_invents_nothing(lite, mini):
     st.sampled_from(["fast", "photo"]),
     st.booleans(),
 )
-def test_any_shape_and_even_a_blank_picture_matches(lite, width, height, mode, preset, blank):
+def test_any_shape_and_even_a_blank_picture_matches(width, height, mode, preset, blank):
     content = (
         Image.new("RGB", (width, height), "teal") if blank else small(CAT, (width, height))
     ).convert(mode)
+    lite = vct.load("lite", device="cpu")
     result = lite.translate(content, small(CAT), preset=preset, size=64, polish=1).image
     assert result.size == (width, height) and np.asarray(result)[..., :3].mean() > 20
 

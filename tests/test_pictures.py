@@ -17,6 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageDraw, PngImagePlugin
 
+import vct
 from tests.conftest import PHOTO, SHARED, psnr, small
 from vct import VctError, VctWarning
 from vct.imaging.reading import SUFFIXES, Picture, pictures_in, read_picture
@@ -257,7 +258,8 @@ def _speck():
     "plain", [_ring(), _speck(), Image.new("RGB", (1, 1)), Image.new("RGB", (90, 70), "red")]
 )
 @pytest.mark.usefixtures("rough_judges")
-def test_a_picture_of_one_colour_works_in_either_role(lite, plain, preset):
+def test_a_picture_of_one_colour_works_in_either_role(plain, preset):
+    lite = vct.load("lite", device="cpu")
     options = {"size": 128, "preset": preset} | ({"polish": 2} if preset == "fast" else {})
     assert lite.translate(plain, small(PHOTO), **options).image.size == plain.size
     drawn = np.asarray(lite.translate(small(PHOTO), plain, **options).image)
