@@ -243,17 +243,17 @@ class Runtime:
         for other, branch in list(self.inversions.items()):
             if other != key:
                 branch.passes.attention.clear()  # far larger than the rest of it
-        if key not in self.inversions:
+
+        def make() -> ContentBranch:
             model, z = self.model, self.model.encode(pixels)[0]
             if settings.inverts_directly:
                 reuse = settings.reuse_passes
-                branch = shortcuts.invert_directly(model, z, schedule, reuse, control, progress)
-            else:
-                pivots = inversion.find_pivots(model, z, schedule, progress)
-                w, iterations = settings.guidance_scale, settings.content_iterations
-                branch = inversion.tune(model, pivots, schedule, w, iterations, control, progress)
-            self.inversions[key] = branch
-        return self.inversions[key]
+                return shortcuts.invert_directly(model, z, schedule, reuse, control, progress)
+            pivots = inversion.find_pivots(model, z, schedule, progress)
+            w, iterations = settings.guidance_scale, settings.content_iterations
+            return inversion.tune(model, pivots, schedule, w, iterations, control, progress)
+
+        return _recall(self.inversions, key, make)
 
     def _planes(
         self, reference: Picture, settings: Settings, stroke: float = 1
